@@ -1,0 +1,1 @@
+"""Everything that reads or runs PyMC, and every difference between its versions."""

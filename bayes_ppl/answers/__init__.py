@@ -1,0 +1,1 @@
+"""Reading an expected answer, and comparing it with an exact posterior."""

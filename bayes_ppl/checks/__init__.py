@@ -1,0 +1,1 @@
+"""Checks of models and draws against known answers."""

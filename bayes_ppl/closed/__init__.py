@@ -1,0 +1,1 @@
+"""Closed forms: exact fractions and conjugate families."""

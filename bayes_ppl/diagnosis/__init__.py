@@ -1,0 +1,1 @@
+"""Tested causes of a mismatch."""

@@ -1,0 +1,1 @@
+"""Elimination and quadrature, over plain arrays."""

@@ -1,0 +1,1 @@
+"""Pictures of closed forms, posteriors and reports."""

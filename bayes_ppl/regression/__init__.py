@@ -1,0 +1,1 @@
+"""Regression tests for models that have no known answer."""

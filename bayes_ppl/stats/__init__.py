@@ -1,0 +1,1 @@
+"""Statistics of draws, over plain arrays."""

@@ -1,0 +1,1 @@
+"""The built-in examples, one story to a file."""
