@@ -1,0 +1,217 @@
+"""What a check returns: a verdict, the numbers behind it and the causes found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from enum import StrEnum
+from math import isfinite
+from numbers import Integral, Real
+from typing import Any, Literal
+
+_LIVE = {"live": True}  # marks a field that holds a Python object, which `to_dict` leaves out
+
+
+def _live() -> Any:
+    return field(default=None, repr=False, compare=False, metadata=_LIVE)
+
+
+class Verdict(StrEnum):
+    """The outcome of a check. Only `PASS` counts as success."""
+
+    PASS = "pass"
+    MODEL_MISMATCH = "model-mismatch"
+    SAMPLER_MISMATCH = "sampler-mismatch"
+    MISMATCH = "mismatch"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Comparison(StrEnum):
+    """Two answers to one question that can be set side by side."""
+
+    EXPECTED_MODEL = "expected-vs-model"
+    MODEL_DRAWS = "model-vs-draws"
+    EXPECTED_DRAWS = "expected-vs-draws"
+    MODEL_MODEL = "model-vs-model"
+    RANKS = "ranks-vs-uniform"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A tested cause of a mismatch, with its fix. `variable` is None for the run as a whole."""
+
+    kind: str
+    variable: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """One event's probability according to each source; None where a source was not consulted.
+
+    Attributes
+    ----------
+    label
+        The user's name for a state, or an event such as ``≤ 1.27``.
+    expected, implied, sampled
+        The closed form, the model's exact posterior and the share of draws.
+    fraction
+        `expected` as an exact fraction, such as ``11/233``.
+    band
+        The range of probabilities that the draws are consistent with (3.3 standard errors).
+    ess
+        The effective sample size of the event's indicator.
+    value
+        The state's value, or the threshold of a cumulative event.
+    agrees
+        True if every comparison of this row agrees, False if one fails, None if undecided.
+    """
+
+    label: str
+    expected: float | None = None
+    implied: float | None = None
+    sampled: float | None = None
+    fraction: str | None = None
+    band: tuple[float, float] | None = None
+    ess: float | None = None
+    value: float | None = None
+    agrees: bool | None = True
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows of one variable, one element or one group of variables.
+
+    Attributes
+    ----------
+    kind
+        ``states``: a row for each state. ``cumulative``: rows are P(X ≤ value), as for a density.
+        ``joint``: events over several variables. ``values``: numbers that are not probabilities.
+    caption
+        A line printed under the rows.
+    headings
+        Column titles for `Row.expected`, `Row.implied` and `Row.sampled`.
+    agrees
+        As `Row.agrees`, over everything that was compared, including events with no row.
+    error
+        How far the worst comparison is from agreeing; used to print the worst tables first.
+    expected, implied, draws
+        For plots of a density: objects with `pdf` and `ppf`, and a (chain, draw) array.
+    """
+
+    variable: str
+    rows: tuple[Row, ...]
+    kind: Literal["states", "cumulative", "joint", "values"] = "states"
+    caption: str = ""
+    headings: tuple[str, str, str] = ("closed form", "model implies", "sampled")
+    agrees: bool | None = True
+    error: float = 0.0
+    expected: Any = _live()  # noqa: RUF009
+    implied: Any = _live()  # noqa: RUF009
+    draws: Any = _live()  # noqa: RUF009
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The draws that were judged.
+
+    Attributes
+    ----------
+    chains, draws
+        The number of chains, and of draws in each.
+    rounds
+        Draws per chain in every call to `pm.sample`, the judged one last; empty for `compare`.
+    divergences
+        None if the sampler does not record them.
+    r_hat, ess
+        The largest R-hat and the smallest effective sample size; None where undefined.
+    precision
+        The tightest tolerance at which these draws would pass; None if there is none.
+    """
+
+    chains: int
+    draws: int
+    rounds: tuple[int, ...] = ()
+    divergences: int | None = None
+    r_hat: float | None = None
+    ess: float | None = None
+    precision: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of `check`, `compare`, `equivalent` or `calibrate`.
+
+    Attributes
+    ----------
+    tables, findings
+        The numbers, and the causes found.
+    compared, skipped
+        The comparisons made, and the reason for each that was not.
+    summary
+        What the verdict means here, in a sentence or two.
+    notes
+        Further remarks, printed after the findings.
+    tolerance
+        The tolerance that draws were held to; None if none were judged.
+    details
+        Further plain data, such as calibration ranks.
+    name
+        A title, printed before the verdict.
+
+    Examples
+    --------
+    >>> report = Report(Verdict.PASS, compared=(Comparison.EXPECTED_MODEL,))
+    >>> report.ok, report.to_dict()["compared"]
+    (True, ['expected-vs-model'])
+    """
+
+    verdict: Verdict
+    tables: tuple[Table, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    compared: tuple[Comparison, ...] = ()
+    skipped: Mapping[Comparison, str] = field(default_factory=dict)
+    summary: str = ""
+    notes: tuple[str, ...] = ()
+    tolerance: float | None = None
+    sampling: Sampling | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    name: str | None = None
+    idata: Any = _live()  # noqa: RUF009
+
+    @property
+    def ok(self) -> bool:
+        """Whether the verdict is ``pass``."""
+        return self.verdict == Verdict.PASS
+
+    def __bool__(self) -> bool:
+        # Without this, `assert bp.check(...)` could never fail.
+        return self.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the report as strict JSON data: no draws, and None for NaN or infinity."""
+        return {"name": self.name, "verdict": str(self.verdict), "ok": self.ok, **_plain(self)}
+
+    def __str__(self) -> str:
+        from bayes_ppl.reports.text import as_text
+
+        return as_text(self)
+
+    __repr__ = __str__
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, float | Real):
+        if isinstance(value, Integral):
+            return int(value)
+        return float(value) if isfinite(value) else None
+    if is_dataclass(value):
+        kept = (each.name for each in fields(value) if each.metadata != _LIVE)
+        return {name: _plain(getattr(value, name)) for name in kept}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return [_plain(item) for item in value]
