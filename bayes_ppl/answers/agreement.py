@@ -1,0 +1,113 @@
+"""Compare an expected answer with the marginal that a model implies."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from bayes_ppl.answers.reading import wrong_kind
+from bayes_ppl.answers.targets import DensityTarget, StateTarget, Target
+from bayes_ppl.errors import BayesError, IntractableError
+
+FLOOR = 1e-12
+"""Differences between probabilities below this are not told from zero."""
+
+LEVELS = np.array([0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999])
+"""The quantiles at which two densities are compared."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How one target compares with the model's marginal.
+
+    Attributes
+    ----------
+    error
+        The largest difference: relative for probabilities, in standard deviations for a density.
+    implied
+        The model's probability of each value, for a discrete target.
+    quantiles
+        Rows of (level, expected quantile, the model's quantile), for a density.
+    """
+
+    target: Target
+    marginal: Any
+    agrees: bool
+    error: float
+    implied: Mapping[float, float] = field(default_factory=dict)
+    quantiles: tuple[tuple[float, float, float], ...] = ()
+
+
+def agreement(target: Target, marginal: Any, tolerance: float) -> Agreement:
+    """Compare a target with an exact marginal.
+
+    Examples
+    --------
+    >>> rare = StateTarget("fault", "fault", (), {0: 1 - 1e-7, 1: 1e-7})
+    >>> agreement(rare, {0: 1 - 1e-9, 1: 1e-9}, 1e-6).agrees
+    False
+    """
+    discrete = isinstance(marginal, Mapping)
+    if discrete != isinstance(target, StateTarget):
+        raise wrong_kind(target.name, discrete=discrete)
+    if isinstance(target, StateTarget):
+        return _compare_states(target, marginal, tolerance)
+    return _compare_density(target, marginal, tolerance)
+
+
+def relative_error(expected: Any, implied: Any, slack: float = 0.0) -> float:
+    """The largest relative difference between probabilities, beyond the floor and `slack`."""
+    beyond = np.abs(np.subtract(expected, implied)) - slack - FLOOR
+    scale = np.maximum(np.maximum(expected, implied), FLOOR)
+    return float(np.max(beyond / scale, initial=0.0))
+
+
+def side_by_side(
+    target: StateTarget, implied: Mapping[float, float]
+) -> tuple[list[float], NDArray[np.float64], NDArray[np.float64]]:
+    """Every value that either side lists, with the expected and the implied probabilities."""
+    values = sorted({*target.probabilities, *implied})
+    expected = np.array([float(target.probabilities.get(value, 0)) for value in values])
+    return values, expected, np.array([implied.get(value, 0.0) for value in values])
+
+
+def _compare_states(target: StateTarget, marginal: Any, tolerance: float) -> Agreement:
+    possible = {value: float(p) for value, p in marginal.items() if p != 0}
+    implied = dict.fromkeys(target.probabilities, 0.0)
+    for value, p in zip(target.align(list(possible)).tolist(), possible.values(), strict=True):
+        implied[value] = implied.get(value, 0.0) + p
+    _, wanted, got = side_by_side(target, implied)
+    absent = [float(p) for p in target.unmatched.values()]
+    error = relative_error(np.r_[wanted, absent], np.r_[got, np.zeros(len(absent))], target.slack)
+    return Agreement(target, marginal, error <= tolerance, error, implied)
+
+
+def _compare_density(target: DensityTarget, marginal: Any, tolerance: float) -> Agreement:
+    wanted = np.asarray(target.distribution.ppf(LEVELS), dtype=float)
+    if not np.isfinite(wanted).all() or wanted[0] >= wanted[-1]:
+        raise BayesError(
+            f"The distribution for {target.name!r} has quantiles that are infinite or all "
+            "equal. Check its parameters."
+        )
+    got = np.asarray(marginal.ppf(LEVELS), dtype=float)
+    scale = np.maximum(_spread(target.distribution, wanted), np.gradient(wanted, ndtri(LEVELS)))
+    # Floats resolve no finer than this, which shows where the mean dwarfs the spread.
+    grain = 4 * np.spacing(np.abs(wanted))
+    error = float(np.max(np.maximum(np.abs(got - wanted) - grain, 0) / scale))
+    quadrature = sum(getattr(side, "error", 0.0) for side in (marginal, target.distribution))
+    rows = tuple(zip(LEVELS.tolist(), wanted.tolist(), got.tolist(), strict=True))
+    return Agreement(target, marginal, error <= tolerance + quadrature, error, quantiles=rows)
+
+
+def _spread(distribution: Any, quantiles: NDArray[np.float64]) -> float:
+    """The standard deviation, unless a heavy tail makes it infinite or dwarf the bulk."""
+    by_level = dict(zip(LEVELS.tolist(), quantiles.tolist(), strict=True))
+    robust = (by_level[0.75] - by_level[0.25]) / 1.349 or float(np.ptp(quantiles))
+    try:
+        deviation = float(distribution.std())
+    except (IntractableError, AttributeError):
+        return float(robust)
+    return deviation if 0 < deviation < 10 * robust else float(robust)

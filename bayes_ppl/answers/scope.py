@@ -1,0 +1,119 @@
+"""The variables that an expected answer may name."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.adapter.names import element_names
+from bayes_ppl.closed.tables import list_states, suggest_state
+from bayes_ppl.errors import BayesError
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable's shape and element names. `discrete` is None where its type does not tell."""
+
+    shape: tuple[int, ...]
+    elements: Sequence[str]
+    discrete: bool | None
+
+
+@dataclass(frozen=True)
+class Place:
+    """One scalar element of a variable."""
+
+    name: str
+    variable: str
+    index: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The names and coordinates of a model, or of a set of draws."""
+
+    variables: Mapping[str, Variable]
+    coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    observed: Collection[str] = ()
+    where: str = "the model"
+
+    def find(self, key: object) -> tuple[str, tuple[int, ...], list[Place]]:
+        """Return the name, shape and elements of the variable or element that `key` names."""
+        name = key if isinstance(key, str) else getattr(key, "name", None)
+        if not isinstance(name, str):
+            raise BayesError(f"{key!r} is not a name. Use the variable's name, as a string.")
+        if name in self.variables:
+            return name, self.variables[name].shape, self._places(name)
+        if name in self._elements:
+            return name, (), [self._elements[name]]
+        respelt = ", ".join(part.strip() for part in name.split(","))
+        if respelt in self._elements:
+            return respelt, (), [self._elements[respelt]]
+        raise BayesError(self._why_unknown(name))
+
+    def _places(self, name: str) -> list[Place]:
+        variable = self.variables[name]
+        indices = np.ndindex(*variable.shape)
+        return [Place(e, name, i) for e, i in zip(variable.elements, indices, strict=True)]
+
+    @cached_property
+    def _elements(self) -> dict[str, Place]:
+        return {place.name: place for name in self.variables for place in self._places(name)}
+
+    def _why_unknown(self, name: str) -> str:
+        stem = name.partition("[")[0]
+        if name in self.observed or stem in self.observed:
+            return (
+                f"{stem!r} is observed, so it has no posterior. "
+                f"Name a free variable or a Deterministic: {list_states(self.variables)}."
+            )
+        if stem in self.variables:
+            elements = list_states(self.variables[stem].elements)
+            return f"{name!r} is not an element of {stem!r}, which has {elements}."
+        nested = [known for known in self.variables if known.endswith(f"::{name}")]
+        hint = suggest_state(nested[0] if nested else name, self.variables)
+        return f"{name!r} is not a variable of {self.where}. {hint}"
+
+
+def model_scope(model: Any) -> Scope:
+    """Describe a model's free variables, Deterministics and coordinates."""
+    from bayes_ppl.adapter.density import ModelDensity  # imports PyMC
+
+    density = ModelDensity(model)
+    variables = {}
+    for name in (*density.free, *density.deterministics):
+        discrete: bool | None
+        if name in density.free:
+            discrete = density.is_discrete(name)
+        elif model[name].dtype.startswith(("int", "uint", "bool")):
+            discrete = True
+        else:
+            # A float function of continuous variables may have few values, as a switch does.
+            discrete = all(map(density.is_discrete, density.parents(name))) or None
+        variables[name] = Variable(tuple(density.shape(name)), density.elements(name), discrete)
+    coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
+    return Scope(variables, coords, density.observed)
+
+
+def draws_scope(
+    draws: Mapping[str, Any],
+    dims: Mapping[str, Sequence[str]] | None = None,
+    coords: Mapping[str, Sequence[Any]] | None = None,
+    observed: Collection[str] = (),
+) -> Scope:
+    """Describe arrays shaped (chain, draw, ...). `dims` names each one's axes after those two.
+
+    >>> draws_scope({"z": np.zeros((4, 10, 2), int)}).variables["z"]
+    Variable(shape=(2,), elements=['z[0]', 'z[1]'], discrete=True)
+    """
+    dims, coords = dims or {}, coords or {}
+    variables = {}
+    for name, array in draws.items():
+        shape = tuple(array.shape[2:])
+        labels = [coords.get(dim) for dim in dims.get(name, ())]
+        # Stan writes integers as floats, so a float array may be either kind.
+        discrete = True if array.dtype.kind in "biu" else None
+        variables[name] = Variable(shape, element_names(name, shape, labels), discrete)
+    return Scope(variables, coords, observed, "the draws")

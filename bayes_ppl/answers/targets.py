@@ -1,0 +1,97 @@
+"""What an expected answer says about one scalar quantity."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayes_ppl.errors import BayesError
+
+
+@dataclass(frozen=True)
+class StateTarget:
+    """The expected probability of each value of a discrete quantity.
+
+    Attributes
+    ----------
+    probabilities
+        Keyed by the variable's own values, whatever labels the user wrote.
+    unmatched
+        Labelled hypotheses for which the variable has no value.
+    tail
+        Mass of the values too rare to list. If it is zero, they are impossible.
+    slack
+        How far rounding may have moved each probability.
+    """
+
+    name: str
+    variable: str
+    index: tuple[int, ...]
+    probabilities: Mapping[float, Fraction | float]
+    labels: Mapping[float, str] = field(default_factory=dict)
+    unmatched: Mapping[Hashable, Fraction | float] = field(default_factory=dict)
+    tail: float = 0.0
+    slack: float = 0.0
+
+    def label(self, value: float) -> str:
+        """The user's word for a value."""
+        return self.labels.get(value, str(value))
+
+    def take(self, array: ArrayLike) -> NDArray[Any]:
+        """Pick this element out of values of the whole variable, shaped (..., *shape)."""
+        return np.asarray(array)[(..., *self.index)]
+
+    def align(self, values: ArrayLike) -> NDArray[Any]:
+        """Replace each value by the listed state that it equals but for floating-point error."""
+        array = np.asarray(values)
+        if array.dtype.kind == "f" and self.probabilities:
+            states = np.sort(np.array(list(self.probabilities), dtype=float))
+            nearest = states[np.searchsorted((states[1:] + states[:-1]) / 2, array)]
+            precision = max(1e-12, 8 * float(np.finfo(array.dtype).eps))
+            noise = precision * (np.abs(states[np.isfinite(states)]).max(initial=0.0) or 1.0)
+            array = np.where(np.isclose(array, nearest, rtol=0, atol=noise), nearest, array)
+        if self.unmatched and not np.isin(array, list(self.labels)).all():
+            # The variable may well have these hypotheses: it is their order that is unknown.
+            order = [*self.labels.values(), *self.unmatched]
+            raise BayesError(
+                f"{self.name!r} takes values beyond those labelled {list(self.labels.values())}. "
+                f"List every label in the order of its value: states={{{self.name!r}: {order}}}"
+            )
+        return array
+
+
+@dataclass(frozen=True)
+class DensityTarget:
+    """The expected distribution of a continuous quantity.
+
+    With `weights`, the quantity is a weighted sum of a vector's elements, keyed by position.
+    Such contrasts test the correlations of a joint answer, which its marginals do not.
+    """
+
+    name: str
+    variable: str
+    index: tuple[int, ...]
+    distribution: Any
+    weights: Mapping[int, float] | None = None
+
+    def take(self, array: ArrayLike) -> NDArray[Any]:
+        """Compute this quantity from values of the whole variable, shaped (..., *shape)."""
+        whole = np.asarray(array)
+        if self.weights is None:
+            return whole[(..., *self.index)]
+        return np.asarray(whole[..., list(self.weights)] @ np.array(list(self.weights.values())))
+
+
+Target = StateTarget | DensityTarget
+
+
+@dataclass(frozen=True)
+class Answers:
+    """An expected answer, element by element. `notes` say what of it is not compared."""
+
+    targets: tuple[Target, ...]
+    notes: tuple[str, ...] = ()
+    labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
