@@ -1,0 +1,89 @@
+"""A model's log density and Deterministics at batches of points, with nothing compiled."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.typing import NDArray
+
+from bayes_ppl.adapter.graph.tape import Run
+from bayes_ppl.adapter.program import Program, Term
+
+
+def evaluate(term: Term, inputs: Mapping[int, Any], count: int, events: Run | None = None) -> Any:
+    """A term at `count` points, as (count, *shape): -inf where a guard fails, NaN if undefined."""
+    events = events or Run()
+
+    def holds(condition: Any, ndim: int) -> Any:
+        overall = np.all(condition, axis=tuple(range(-ndim, 0)))
+        return overall.reshape(overall.shape + (1,) * len(shape))
+
+    with np.errstate(all="ignore"):
+        result, *guards = term.run(inputs, events)
+        shape = term.trace.shapes[0]
+        if np.shape(result)[max(np.ndim(result) - len(shape), 0) :] != shape and events.coupled:
+            shape = ()  # its length varied from point to point, so it was summed
+        for guard, ndim in zip(guards, term.ndims()[1:], strict=True):
+            if not guard.all():
+                result = np.where(holds(guard, ndim), result, -np.inf)
+        for sound in term.soundness(events):
+            result = np.where(holds(sound.run(inputs, Run())[0], sound.ndims()[0]), result, np.nan)
+    return np.broadcast_to(np.asarray(result), (count, *shape))
+
+
+class ModelDensity:
+    """Evaluates what PyMC was told, in float64, on the variables' own scale.
+
+    Points map each free variable's name to an array of shape (points, *shape).
+    """
+
+    def __init__(self, model: pm.Model) -> None:
+        self.program = program = Program(model)
+        self.free = list(program.free)
+        self.observed = program.observed
+        self.potentials = list(program.potentials)
+        self.deterministics = list(program.deterministics)
+        self._terms = {term.name: term for term in program.terms if term.role != "potential"}
+        for name, graph in program.potentials.items():
+            self._terms[name] = program.potential(name, graph)
+
+    def _term(self, name: str) -> Term:
+        return self._terms.get(name) or self.program.deterministic(name)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The shape of a free variable or Deterministic, or of any other term's logp."""
+        if name in self.program.free:
+            return self.program.shape(name)
+        return self._term(name).trace.shapes[0]
+
+    def is_discrete(self, name: str) -> bool:
+        return self.program.is_discrete(name)
+
+    def elements(self, name: str) -> list[str]:
+        return self.program.elements(name, self.shape(name))
+
+    def parents(self, name: str) -> list[str]:
+        """The free variables that a term or Deterministic reads. A prior reads its own."""
+        return [self.free[index] for index in self._term(name).parents]
+
+    @cached_property
+    def _dtypes(self) -> list[type]:
+        return [int if variable.discrete else float for variable in self.program.variables]
+
+    def _evaluate(self, names: list[str], points: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        inputs = {
+            index: np.asarray(points[name], self._dtypes[index])
+            for index, name in enumerate(self.free)
+        }
+        count = len(inputs[0]) if inputs else 1
+        return {name: evaluate(self._term(name), inputs, count) for name in names}
+
+    def terms(self, points: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        """The elementwise logp of every free variable, observation and Potential."""
+        return self._evaluate(list(self._terms), points)
+
+    def derived(self, points: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        """The value of every Deterministic."""
+        return self._evaluate(self.deterministics, points)

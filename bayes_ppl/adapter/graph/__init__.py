@@ -1,0 +1,1 @@
+"""A PyTensor graph, evaluated in NumPy over batches of points, with nothing compiled."""

@@ -1,0 +1,112 @@
+"""Which latent elements each element of a tensor depends on.
+
+A tensor's `Reads` is an integer array with one more leading axis than the tensor: along that axis
+stand the ids of the latent elements read, padded with -1. Its other axes broadcast against the
+tensor. `None` means a constant. Listing too much is always safe; listing too little never is.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Reads = NDArray[np.int32] | None
+Flow = Callable[[Sequence[Any], Sequence[Reads]], Reads]
+
+# No table over more elements than this can be built, so finer bookkeeping would only cost memory.
+WIDE = 64
+
+
+class Ragged(Exception):
+    """A shape depends on a latent value, so points cannot be handled as one batch."""
+
+
+def _compact(reads: NDArray[np.int32]) -> Reads:
+    if len(reads) > 1:
+        reads = np.sort(reads, axis=0)[::-1]
+        reads[1:][reads[1:] == reads[:-1]] = -1
+        reads = np.sort(reads, axis=0)[::-1]
+        reads = reads[: int((reads >= 0).sum(axis=0).max(initial=0))]
+    if len(reads) > WIDE:
+        return everything([reads], reads.ndim - 1)
+    return reads if reads.size else None
+
+
+def everything(parts: Iterable[Reads], ndim: int) -> Reads:
+    """Every element reads all that any element of any part does."""
+    found = [part.ravel() for part in parts if part is not None]
+    if not found:
+        return None
+    ids = np.unique(np.concatenate(found))[::-1]
+    ids = ids[ids >= 0]
+    return ids.reshape(-1, *[1] * ndim) if ids.size else None
+
+
+def union(parts: Iterable[Reads]) -> Reads:
+    """Element by element, what any of the parts reads."""
+    found = list({id(part): part for part in parts if part is not None}.values())
+    if len(found) < 2:
+        return found[0] if found else None
+    if any(len(part) > WIDE for part in found):
+        return everything(found, found[0].ndim - 1)
+    shape = np.broadcast_shapes(*(part.shape[1:] for part in found))
+    return _compact(np.concatenate([np.broadcast_to(p, (len(p), *shape)) for p in found]))
+
+
+def pooled(reads: Reads, axes: Sequence[int], keepdims: bool = True) -> Reads:
+    """What is read anywhere along `axes`, which count from the end."""
+    if reads is None or not axes:
+        return reads
+    gone = sorted(reads.ndim + axis for axis in axes)
+    kept = [length for axis, length in enumerate(reads.shape) if axis and axis not in gone]
+    stacked = np.moveaxis(reads, gone, range(len(gone)))
+    result = _compact(stacked.reshape(int(np.prod(stacked.shape[: len(gone) + 1])), *kept))
+    return np.expand_dims(result, gone) if keepdims and result is not None else result
+
+
+def masked(reads: Reads, keep: Any) -> Reads:
+    """`reads` where `keep` holds, and nothing elsewhere."""
+    if reads is None or len(reads) > WIDE or np.all(keep):
+        return reads
+    return np.where(keep, reads, np.int32(-1))
+
+
+def spread(reads: Reads, shape: Sequence[int], width: int) -> NDArray[np.int32]:
+    """`reads` written out for every element of `shape`, padded to `width`."""
+    if reads is None:
+        return np.broadcast_to(np.int32(-1), (width, *shape))
+    if len(reads) < width:
+        padding = np.full((width - len(reads), *reads.shape[1:]), -1, np.int32)
+        reads = np.concatenate([reads, padding])
+    return np.broadcast_to(reads, (width, *shape))
+
+
+def elementwise(_values: Sequence[Any], reads: Sequence[Reads]) -> Reads:
+    return union(reads)
+
+
+def unknown(_values: Sequence[Any], _reads: Sequence[Reads]) -> Reads:
+    raise Ragged
+
+
+def rearranging(run: Callable[..., Any], data: slice, ndim: int) -> Flow:
+    """The flow of an op that only moves the elements of its `data` arguments about.
+
+    The op itself does the work: it sees the leading axis of `Reads` as a batch.
+    """
+
+    def flow(values: Sequence[Any], reads: Sequence[Reads]) -> Reads:
+        positions = range(len(values))[data]
+        if any(part is not None for i, part in enumerate(reads) if i not in positions):
+            raise Ragged
+        width = max(len(part) for part in reads if part is not None)
+        if width > WIDE:
+            return everything(reads, ndim)
+        arguments = list(values)
+        for i in positions:
+            arguments[i] = spread(reads[i], np.shape(values[i]), width)
+        result: Reads = run(*arguments)
+        return result
+
+    return flow

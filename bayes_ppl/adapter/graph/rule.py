@@ -1,0 +1,32 @@
+"""What the evaluator knows about one op."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from bayes_ppl.adapter.graph.dependence import Flow
+
+
+class Rule(NamedTuple):
+    """How to run an op, and how dependence flows through it.
+
+    An argument with more axes than its PyTensor variable is a batch: the extra, leading axes
+    broadcast as NumPy's do. `bend` gives an array that changes sign where the result jumps,
+    kinks or turns round. `gathers` marks an op that puts several scalars into one tensor.
+    """
+
+    run: Callable[..., Any]
+    flow: Flow
+    bend: Callable[..., Any] | None = None
+    gathers: bool = False
+
+
+class Fault(Exception):
+    """An op failed at some points of a batch. `result` stands for the rest.
+
+    Where `sound` is false the model is undefined (PyMC would crash). It is None if the failure
+    has a meaning, as a parameter check's -inf does.
+    """
+
+    def __init__(self, result: Any, sound: Any = None) -> None:
+        self.result = result
+        self.sound = sound

@@ -1,0 +1,228 @@
+"""A PyMC model as free variables and the terms of their log density."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from math import isinf, prod
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor.type import TensorType
+
+from bayes_ppl.adapter import logp
+from bayes_ppl.adapter.graph.dependence import Reads
+from bayes_ppl.adapter.graph.reader import Reader
+from bayes_ppl.adapter.graph.tape import Node, Run, Tape, soundness
+from bayes_ppl.adapter.names import element_names
+from bayes_ppl.errors import BayesError, IntractableError
+
+Role = Literal["prior", "likelihood", "potential", "value"]
+
+
+@dataclass(slots=True)
+class Variable:
+    """A free variable. Its elements have the ids `offset`, `offset + 1`, ... in C order."""
+
+    name: str
+    shape: tuple[int, ...]
+    offset: int
+    size: int
+    discrete: bool
+    rv: Any
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The shape of each output of a term, what it reads, and the largest array on the way."""
+
+    shapes: list[tuple[int, ...]]
+    reads: list[Reads]
+    peak: int
+
+
+class Term:
+    """A tensor of the free variables: an elementwise logp, or a value.
+
+    Its outputs are that tensor, then one boolean tensor for each message in `guards`. Where
+    `density` is given, `tape` computes its inputs.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        role: Role,
+        variables: list[Variable],
+        tape: Tape,
+        guards: tuple[str, ...] = (),
+        density: Tape | None = None,
+    ) -> None:
+        self.name = name
+        self.role = role
+        self.variables = variables
+        self.tape = tape
+        self.guards = guards
+        self.density = density
+        self.parents = [leaf.index for leaf in tape.leaves]
+
+    def run(self, inputs: Mapping[int, Any], events: Run) -> list[Any]:
+        outputs = self.tape.run(inputs, events)
+        return self.density.run(outputs, events) if self.density else outputs
+
+    def ndims(self) -> list[int]:
+        """The number of axes that each output has of its own."""
+        return [len(output.shape) for output in (self.density or self.tape).outputs]
+
+    @cached_property
+    def trace(self) -> Trace:
+        parents = {index: self.variables[index] for index in self.parents}
+        examples = {i: np.zeros(v.shape, int if v.discrete else float) for i, v in parents.items()}
+        ids = {
+            i: np.arange(v.offset, v.offset + v.size, dtype=np.int32).reshape(1, *v.shape)
+            for i, v in parents.items()
+        }
+        with np.errstate(all="ignore"):
+            values, reads, peak = self.tape.trace(examples, ids)
+            if self.density:
+                values, reads, inner = self.density.trace(values, reads)
+                peak = max(peak, inner)
+        return Trace([np.shape(value) for value in values], reads, peak)
+
+    def soundness(self, events: Run) -> list["Term"]:
+        """For each op that failed during a run, a term that says where it is defined."""
+        failed = [node for node, _ in self.tape.steps if node in events.undefined]
+        return [Term(self.name, "value", self.variables, Tape([soundness(n)])) for n in failed]
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BayesError as error:
+        kind = IntractableError if isinstance(error, IntractableError) else BayesError
+        raise kind(f"Cannot read `{name}`: {error}.") from None
+    except NotImplementedError as error:
+        raise IntractableError(f"PyMC has no log density for `{name}`: {error}") from None
+
+
+class Program:
+    """A model, read once. Later changes to the model or its data do not reach it."""
+
+    def __init__(self, model: pm.Model) -> None:
+        if not isinstance(model, pm.Model):
+            raise BayesError(
+                f"Expected a pymc.Model, not {type(model).__name__}. Pass the `model` of "
+                "`with pm.Model() as model:`."
+            )
+        model = model.root
+        self.coords = dict(model.coords)
+        self.dims = dict(model.named_vars_to_dims)
+        self.variables: list[Variable] = []
+        self.terms: list[Term] = []
+        self.size = 0
+        self.transforms = dict(model.rvs_to_transforms)
+        self.reader = Reader({}, model.check_bounds)
+        self._named = set(model.basic_RVs)
+        self._values: dict[str, Term | BayesError] = {}
+        name = ""
+        with np.errstate(all="ignore"):
+            try:
+                for rv in model.observed_RVs:
+                    name = rv.name
+                    self.reader.known[rv] = self.reader.read(model.rvs_to_values[rv])
+                for rv in model.free_RVs:
+                    name = rv.name
+                    self._declare(rv)
+                for role, rvs in (("prior", model.free_RVs), ("likelihood", model.observed_RVs)):
+                    for rv in rvs:
+                        name = rv.name
+                        self.terms.append(self._density(rv, role))  # type: ignore[arg-type]
+                for potential in model.potentials:
+                    name = potential.name
+                    self.terms += [self.potential(name, p) for p in logp.addends(potential)]
+            except (BayesError, NotImplementedError):
+                with _naming(name):
+                    raise
+            for variable in model.deterministics:
+                try:
+                    with _naming(variable.name):
+                        self._values[variable.name] = self.value(variable.name, variable)
+                except BayesError as error:
+                    self._values[variable.name] = error
+        self.free = {variable.name: index for index, variable in enumerate(self.variables)}
+        self.observed = [rv.name for rv in model.observed_RVs]
+        self.potentials = {potential.name: potential for potential in model.potentials}
+        self.deterministics = {variable.name: variable for variable in model.deterministics}
+
+    def _declare(self, rv: Any) -> None:
+        if not isinstance(rv.type, TensorType):
+            raise IntractableError("variables of `pymc.dims` are not supported; use `dims=`")
+        shape = self.reader.shape(rv)
+        self.reader.known[rv] = Node(None, (), shape, len(self.variables))
+        discrete = not rv.type.dtype.startswith("float")
+        self.variables.append(Variable(rv.name, shape, self.size, prod(shape), discrete, rv))
+        self.size += prod(shape)
+
+    def _density(self, rv: Any, role: Role) -> Term:
+        op = rv.owner.op
+        if logp.is_standard(type(op)):
+            variables = [rv, *rv.owner.inputs[2:]]
+            inputs = [self.reader.read(variable) for variable in variables]
+            # TruncatedNormal's logp looks for a constant infinite bound while it is being built.
+            if not any(type(x) is not Node and x.size == 1 and isinf(x.item()) for x in inputs):
+                density, guards = logp.template(op, variables, self.reader.check_bounds)
+                return Term(rv.name, role, self.variables, Tape(inputs), guards, density)
+        graph = logp.derived_logp(rv, self._named, self.reader)
+        return Term(rv.name, role, self.variables, *logp.with_guards(graph, self.reader))
+
+    def potential(self, name: str, graph: Any) -> Term:
+        return Term(name, "potential", self.variables, *logp.with_guards(graph, self.reader))
+
+    def value(self, name: str, graph: Any) -> Term:
+        """A term for any expression of the model's variables."""
+        return Term(name, "value", self.variables, Tape([self.reader.read(graph)]))
+
+    def deterministic(self, name: str) -> Term:
+        """A Deterministic's term. One that cannot be read fails here, so it blocks no other."""
+        found = self._values[name]
+        if isinstance(found, BayesError):
+            raise found
+        return found
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The shape of a free variable or a Deterministic."""
+        if name in self.free:
+            return self.variables[self.free[name]].shape
+        if isinstance(self._values[name], BayesError):
+            static = self.deterministics[name].type.shape
+            if None not in static:
+                return tuple(static)
+        return self.deterministic(name).trace.shapes[0]
+
+    def is_discrete(self, name: str) -> bool:
+        """Whether a free variable or a Deterministic takes separate values, by its type."""
+        if name in self.free:
+            return self.variables[self.free[name]].discrete
+        if not self.deterministics[name].dtype.startswith("float"):
+            return True
+        term = self._values[name]
+        return isinstance(term, Term) and all(self.variables[i].discrete for i in term.parents)
+
+    def elements(self, name: str, shape: tuple[int, ...] | None = None) -> list[str]:
+        labels = [self.coords.get(dim) for dim in self.dims.get(name, ())]
+        return element_names(name, self.shape(name) if shape is None else shape, labels)
+
+    @cached_property
+    def element_names(self) -> list[str]:
+        """The name of every latent element, by id."""
+        return [name for variable in self.variables for name in self.elements(variable.name)]
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return [variable.offset for variable in self.variables]
+
+    def owner(self, element: int) -> int:
+        """The index of the variable that has this element."""
+        return bisect_right(self._offsets, element) - 1
