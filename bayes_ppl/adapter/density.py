@@ -22,9 +22,7 @@ def evaluate(term: Term, inputs: Mapping[int, Any], count: int, events: Run | No
 
     with np.errstate(all="ignore"):
         result, *guards = term.run(inputs, events)
-        shape = term.trace.shapes[0]
-        if np.shape(result)[max(np.ndim(result) - len(shape), 0) :] != shape and events.coupled:
-            shape = ()  # its length varied from point to point, so it was summed
+        shape = np.shape(result)[np.ndim(result) - term.ndims()[0] :]
         for guard, ndim in zip(guards, term.ndims()[1:], strict=True):
             if not guard.all():
                 result = np.where(holds(guard, ndim), result, -np.inf)

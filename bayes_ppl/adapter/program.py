@@ -20,6 +20,8 @@ from bayes_ppl.adapter.names import element_names
 from bayes_ppl.errors import BayesError, IntractableError
 
 Role = Literal["prior", "likelihood", "potential", "value"]
+# What NumPy raises for shapes that do not fit.
+_CRASHES = (ValueError, IndexError)
 
 
 @dataclass(slots=True)
@@ -68,8 +70,14 @@ class Term:
         self.parents = [leaf.index for leaf in tape.leaves]
 
     def run(self, inputs: Mapping[int, Any], events: Run) -> list[Any]:
-        outputs = self.tape.run(inputs, events)
-        return self.density.run(outputs, events) if self.density else outputs
+        try:
+            outputs = self.tape.run(inputs, events)
+            return self.density.run(outputs, events) if self.density else outputs
+        except _CRASHES as error:
+            raise self._crashed(error) from error
+
+    def _crashed(self, error: Exception) -> IntractableError:
+        return IntractableError(f"Evaluating `{self.name}` fails with: {error}")
 
     def ndims(self) -> list[int]:
         """The number of axes that each output has of its own."""
@@ -77,8 +85,20 @@ class Term:
 
     @cached_property
     def trace(self) -> Trace:
+        try:
+            return self._trace(0)
+        except _CRASHES:
+            # Zero may be no value of a variable that sets a length, as in `y[:k].max()`.
+            try:
+                return self._trace(2)
+            except _CRASHES as error:
+                raise self._crashed(error) from error
+
+    def _trace(self, example: int) -> Trace:
         parents = {index: self.variables[index] for index in self.parents}
-        examples = {i: np.zeros(v.shape, int if v.discrete else float) for i, v in parents.items()}
+        examples = {
+            i: np.full(v.shape, example, int if v.discrete else float) for i, v in parents.items()
+        }
         ids = {
             i: np.arange(v.offset, v.offset + v.size, dtype=np.int32).reshape(1, *v.shape)
             for i, v in parents.items()
@@ -161,7 +181,9 @@ class Program:
             raise IntractableError("variables of `pymc.dims` are not supported; use `dims=`")
         shape = self.reader.shape(rv)
         self.reader.known[rv] = Node(None, (), shape, len(self.variables))
-        discrete = not rv.type.dtype.startswith("float")
+        # PyMC gives a truncated Geometric a float type.
+        dtype = getattr(rv.owner.op, "base_rv_op", rv.type).dtype
+        discrete = not dtype.startswith("float")
         self.variables.append(Variable(rv.name, shape, self.size, prod(shape), discrete, rv))
         self.size += prod(shape)
 

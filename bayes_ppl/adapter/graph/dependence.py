@@ -22,7 +22,8 @@ class Ragged(Exception):
     """A shape depends on a latent value, so points cannot be handled as one batch."""
 
 
-def _compact(reads: NDArray[np.int32]) -> Reads:
+def distinct(reads: NDArray[np.int32]) -> Reads:
+    """The same reads with no id twice, largest first."""
     if len(reads) > 1:
         reads = np.sort(reads, axis=0)[::-1]
         reads[1:][reads[1:] == reads[:-1]] = -1
@@ -51,7 +52,7 @@ def union(parts: Iterable[Reads]) -> Reads:
     if any(len(part) > WIDE for part in found):
         return everything(found, found[0].ndim - 1)
     shape = np.broadcast_shapes(*(part.shape[1:] for part in found))
-    return _compact(np.concatenate([np.broadcast_to(p, (len(p), *shape)) for p in found]))
+    return distinct(np.concatenate([np.broadcast_to(p, (len(p), *shape)) for p in found]))
 
 
 def pooled(reads: Reads, axes: Sequence[int], keepdims: bool = True) -> Reads:
@@ -61,7 +62,7 @@ def pooled(reads: Reads, axes: Sequence[int], keepdims: bool = True) -> Reads:
     gone = sorted(reads.ndim + axis for axis in axes)
     kept = [length for axis, length in enumerate(reads.shape) if axis and axis not in gone]
     stacked = np.moveaxis(reads, gone, range(len(gone)))
-    result = _compact(stacked.reshape(int(np.prod(stacked.shape[: len(gone) + 1])), *kept))
+    result = distinct(stacked.reshape(int(np.prod(stacked.shape[: len(gone) + 1])), *kept))
     return np.expand_dims(result, gone) if keepdims and result is not None else result
 
 

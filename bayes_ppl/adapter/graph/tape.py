@@ -40,11 +40,8 @@ class Run:
 
     undefined: set[Node] = field(default_factory=set)  # ops that would have crashed somewhere
     coupled: bool = False  # a check failed, and made a whole tensor -inf
+    uneven: bool = False  # an output's shape varied over the batch, so it was summed
     bends: list[Any] | None = None  # if a list: gets every batched `Rule.bend`, flattened
-
-
-def _overall(values: Any) -> Any:
-    return values.all() if values.dtype == bool else values.sum()
 
 
 class Tape:
@@ -79,8 +76,12 @@ class Tape:
                 point = {leaf.index: v for leaf, v in zip(self.leaves, values, strict=True)}
                 return self._forward(point, events)
 
+            def overall(output: Any) -> Any:
+                events.uneven = True
+                return (np.all if output.dtype == bool else np.sum)(output, keepdims=True)
+
             values = [inputs[leaf.index] for leaf in self.leaves]
-            return pointwise(one, values, [len(leaf.shape) for leaf in self.leaves], _overall)
+            return pointwise(one, values, [len(leaf.shape) for leaf in self.leaves], overall)
 
     def _forward(
         self, inputs: Inputs, events: Run, keep: dict[Node, Any] | None = None

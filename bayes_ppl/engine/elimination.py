@@ -1,0 +1,212 @@
+"""Sum variables out of a product of tables, then pass back for every marginal.
+
+Each variable has a bucket: the table over it and the variables it is still tied to when its
+turn comes. A table's axes are always in elimination order, so nothing is transposed twice and
+the variable being summed is the first axis.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Table = NDArray[np.float64]
+Scope = tuple[int, ...]
+LogFactor = tuple[Scope, Table]
+
+_TINY = np.finfo(float).tiny
+_LARGE = 4096
+
+
+def _summed(table: Table, scope: Sequence[int], kept: Sequence[int]) -> Table:
+    """Sum out the axes that are not `kept`."""
+    gone = tuple([axis for axis, variable in enumerate(scope) if variable not in kept])
+    if not gone:
+        return table
+    if table.size < _LARGE:
+        return np.add.reduce(table, gone)  # type: ignore[no-any-return]
+    # NumPy crawls over many short axes. A product with ones sums each run of axes at full speed.
+    shape, outer, axis = table.shape, 1, 0
+    while axis < len(shape):
+        end = axis
+        while end in gone:
+            end += 1
+        if end > axis:
+            ones = np.ones(prod(shape[axis:end]))
+            last = end == len(shape)
+            table = (
+                table.reshape(outer, -1) @ ones
+                if last
+                else ones @ table.reshape(outer, len(ones), -1)
+            )
+        outer *= prod(shape[end : end + 1])
+        axis = end + 1
+    return table.reshape([length for axis, length in enumerate(shape) if axis not in gone])
+
+
+class Elimination:
+    """The product of `factors`, tables of logs, summed over the variables in `order`.
+
+    With `batch`, every table has one more, last axis of that length (or 1), and so has every
+    result. With `maximise`, the product is maximised instead, for `best`.
+    """
+
+    def __init__(
+        self,
+        factors: Sequence[LogFactor],
+        sizes: Sequence[int],
+        order: Sequence[int],
+        *,
+        batch: int | None = None,
+        maximise: bool = False,
+    ) -> None:
+        self.order = order
+        self._position = position = {variable: at for at, variable in enumerate(order)}
+        self._tail = () if batch is None else (batch,)
+        self._maximise = maximise
+        self._sizes = [sizes[variable] for variable in order]
+        self._scopes: list[list[int]] = []
+        self._tables: list[Table] = []
+        self._messages: list[Table] = []
+        self._calibrated = False
+        self.log_total: Any = np.zeros(self._tail)
+        self._linear = batch is None and not maximise
+        # A bucket's entries: positions, a table, and whether that table holds logs.
+        buckets: list[list[tuple[list[int], Table, bool]]] = [[] for _ in order]
+        # Plain products are several times quicker than logs, and as exact until one underflows.
+        with np.errstate(under="raise", over="raise", divide="ignore", invalid="ignore"):
+            for scope, table in factors:
+                if not scope:
+                    self.log_total = self.log_total + table
+                    continue
+                places = [position[variable] for variable in scope]
+                ranked = sorted(places)
+                if ranked != places:
+                    axes = [places.index(at) for at in ranked]
+                    table = table.transpose(*axes, *range(len(axes), table.ndim))
+                buckets[ranked[0]].append((ranked, *self._unlogged(table)))
+            for bucket in buckets:
+                rest, message, logged = self._eliminate(bucket)
+                bucket.clear()
+                if rest:
+                    buckets[rest[0]].append((rest, message, logged))
+                else:
+                    self.log_total = self.log_total + (message if logged else np.log(message))
+
+    def _unlogged(self, table: Table) -> tuple[Table, bool]:
+        if self._linear:
+            try:
+                return np.exp(table, order="C"), False
+            except FloatingPointError:
+                pass
+        return table, True
+
+    def _eliminate(
+        self, bucket: list[tuple[list[int], Table, bool]]
+    ) -> tuple[list[int], Table, bool]:
+        if len(bucket) == 1:
+            scope, table, logged = bucket[0]
+            tables = [table]
+        else:
+            bucket.sort(key=lambda entry: entry[1].size)
+            scope = sorted({at for places, _, _ in bucket for at in places})
+            sizes, tail = self._sizes, (-1,) * len(self._tail)
+            tables = [
+                table
+                if len(places) == len(scope)
+                else table.reshape(*[sizes[at] if at in places else 1 for at in scope], *tail)
+                for places, table, _ in bucket
+            ]
+            logged = any([entry[2] for entry in bucket])
+        self._scopes.append(scope)
+        if not logged:
+            try:
+                product = reduce(np.multiply, tables)
+                message = np.add.reduce(product)
+            except FloatingPointError:
+                pass
+            else:
+                self._tables.append(product)
+                self._messages.append(message)
+                return scope[1:], message, False
+        with np.errstate(under="ignore"):
+            logs = reduce(
+                np.add, [t if e[2] else np.log(t) for t, e in zip(tables, bucket, strict=True)]
+            )
+            peak = logs.max(axis=0)
+            product = np.exp(logs - np.maximum(peak, -1e300))
+            total = product.sum(axis=0)
+            message = peak if self._maximise else peak + np.log(total)
+        self._tables.append(product)
+        self._messages.append(total)
+        if self._linear and np.isfinite(scale := message.max()):
+            self.log_total = self.log_total + scale
+            return scope[1:], *self._unlogged(message - scale)
+        return scope[1:], message, True
+
+    def _calibrate(self) -> None:
+        """Turn each bucket's table into the joint posterior of its variables."""
+        self._calibrated = True
+        scopes, tables = self._scopes, self._tables
+        batch = [-1] * len(self._tail)
+        with np.errstate(under="ignore"):
+            for at in reversed(range(len(scopes))):
+                rest, above = scopes[at][1:], 1.0
+                if rest:
+                    above = _summed(tables[rest[0]], scopes[rest[0]] + batch, rest + batch)
+                tables[at] = tables[at] * (above / np.maximum(self._messages.pop(), _TINY))
+
+    def marginal(self, variable: int) -> Table:
+        """The posterior probability of each state of one variable."""
+        if not self._calibrated:
+            self._calibrate()
+        table = self._tables[self._position[variable]]
+        if table.ndim == 1 + len(self._tail):
+            return table
+        return np.add.reduce(
+            table.reshape(len(table), -1, *table.shape[table.ndim - len(self._tail) :]), 1
+        )  # type: ignore[no-any-return]
+
+    def joint(self, variables: Sequence[int]) -> Table | None:
+        """The joint posterior of distinct variables, if one bucket holds them all."""
+        places = [self._position.get(variable, -1) for variable in variables]
+        if min(places) < 0 or not set(places) <= set(scope := self._scopes[min(places)]):
+            return None
+        if not self._calibrated:
+            self._calibrate()
+        batch = [-1] * len(self._tail)
+        table = _summed(self._tables[scope[0]], scope + batch, places + batch)
+        ranked = sorted(places)
+        return table.transpose(
+            *[ranked.index(at) for at in places], *range(len(places), table.ndim)
+        )
+
+    def _walk(self, choose: Callable[[Table], Any], count: int) -> dict[int, NDArray[np.intp]]:
+        """Fix the variables last to first, each from its weights given those already fixed."""
+        states: dict[int, Any] = {}
+        for scope, table in zip(reversed(self._scopes), reversed(self._tables), strict=True):
+            given = [states[at] for at in scope[1:]]
+            if self._tail:
+                given.append(np.arange(count) % table.shape[-1])
+            states[scope[0]] = choose(table[(slice(None), *given)].reshape(len(table), -1))
+        return {self.order[at]: chosen for at, chosen in states.items()}
+
+    def draw(self, count: int, rng: np.random.Generator) -> dict[int, NDArray[np.intp]]:
+        """Independent joint draws, as state indices. With a batch, one for each of its entries."""
+
+        def choose(weights: Table) -> Any:
+            cumulative = weights.cumsum(axis=0)
+            level = (1 - rng.random(count)) * cumulative[-1]
+            if weights.shape[1] == 1:
+                return np.searchsorted(cumulative[:, 0], level)
+            return (cumulative < level).sum(axis=0)
+
+        return self._walk(choose, count)
+
+    def best(self) -> dict[int, int]:
+        """The most probable joint state, for an elimination made with `maximise`."""
+        chosen = self._walk(lambda weights: weights.argmax(axis=0), 1)
+        return {variable: int(state[0]) for variable, state in chosen.items()}

@@ -1,0 +1,121 @@
+"""Choose the order in which variables are summed out, and say what it will cost."""
+
+import random
+from collections.abc import Iterable, Sequence
+from heapq import heapify, heappop, heappush
+from math import log2
+from typing import NamedTuple
+
+Graph = dict[int, set[int]]
+
+# One search step takes about as long as this many table entries, so searching is worth it
+# only while the tables cost more than the search has.
+_ENTRIES_PER_STEP = 4_000
+_MOST_STEPS = 20_000
+_HUB = 48
+
+
+class Plan(NamedTuple):
+    """An elimination order, the entries of all its tables, and the variables of the largest.
+
+    A plan whose `entries` pass the limit stops there: its order is incomplete.
+    """
+
+    order: list[int]
+    entries: float
+    widest: tuple[int, ...]
+
+
+def neighbours(scopes: Iterable[Sequence[int]]) -> Graph:
+    """The variables that each variable shares a factor with."""
+    graph: Graph = {}
+    for scope in scopes:
+        for variable in scope:
+            if variable in graph:
+                graph[variable].update(scope)
+            else:
+                graph[variable] = set(scope)
+    for variable, around in graph.items():
+        around.discard(variable)
+    return graph
+
+
+def components(graph: Graph, without: Iterable[int] = ()) -> list[list[int]]:
+    """The connected parts of the graph, each sorted, once some variables are taken out."""
+    seen = set(without)
+    parts = []
+    for start in graph:
+        if start not in seen:
+            seen.add(start)
+            part = [start]
+            for variable in part:
+                fresh = graph[variable] - seen
+                seen |= fresh
+                part += fresh
+            parts.append(sorted(part))
+    return parts
+
+
+def _greedy(graph: Graph, bits: dict[int, float], limit: float, rng: random.Random | None) -> Plan:
+    """Take the variable with the smallest table; with `rng`, the one that adds fewest edges."""
+    weight = {v: bits[v] + sum([bits[u] for u in around]) for v, around in graph.items()}
+    score = weight
+    if rng is not None:
+        blend, noise = rng.choice((0.01, 0.3, 1.0)), rng.choice((0.0, 0.3))
+        tilt = {variable: 1 + noise * rng.random() for variable in graph}
+
+        def fill(variable: int) -> float:
+            around = graph[variable]
+            if len(around) > _HUB:
+                return float(len(around) ** 2)
+            missing = sum([(len(around - graph[u]) - 1) * bits[u] for u in around])
+            return missing and (missing + blend * weight[variable]) * tilt[variable]
+
+        score = {variable: fill(variable) for variable in graph}
+    heap = [(value, variable) for variable, value in score.items()]
+    heapify(heap)
+    order, entries, largest, widest = [], 0.0, -1.0, (0,)
+    while heap and entries <= limit:
+        value, variable = heappop(heap)
+        if variable not in graph or value != score[variable]:
+            continue
+        around = graph.pop(variable)
+        order.append(variable)
+        entries += 2 ** min(weight[variable], 1000)
+        if weight[variable] > largest:
+            largest, widest = weight[variable], (variable, *around)  # type: ignore[assignment]
+        touched = set(around)
+        for other in around:
+            theirs = graph[other]
+            theirs.remove(variable)
+            weight[other] -= bits[variable]
+            fresh = around - theirs
+            if len(fresh) > 1:
+                fresh.remove(other)
+                weight[other] += sum([bits[u] for u in fresh])
+                if rng is not None:
+                    touched.update(*[theirs & graph[u] for u in fresh if u > other])
+                theirs |= fresh
+        touched.discard(variable)
+        for other in touched:
+            if rng is not None:
+                score[other] = fill(other)
+            heappush(heap, (score[other], other))
+    return Plan(order, entries, widest)
+
+
+def plan(
+    scopes: Sequence[Sequence[int]], sizes: Sequence[int], limit: float, *, search: bool = True
+) -> Plan:
+    """The cheapest order found, or the first. The same factors always give the same plan."""
+    graph = neighbours(scopes)
+    bits = {variable: log2(sizes[variable]) for variable in graph}
+    best = _greedy(graph, bits, limit, None)
+    steps = len(bits)
+    if search and best.entries > steps * _ENTRIES_PER_STEP:
+        rng = random.Random(0)
+        while steps <= _MOST_STEPS and best.entries > steps * _ENTRIES_PER_STEP:
+            attempt = _greedy(neighbours(scopes), bits, min(best.entries, limit), rng)
+            best = min(best, attempt, key=lambda found: found.entries)
+            steps += max(len(bits), 50)
+    return best

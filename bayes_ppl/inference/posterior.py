@@ -1,0 +1,277 @@
+"""The result of `exact`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from functools import cached_property
+from math import prod
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_ppl.adapter.density import evaluate
+from bayes_ppl.adapter.inference_data import to_inference_data
+from bayes_ppl.closed.discrete import Discrete
+from bayes_ppl.errors import BayesError
+from bayes_ppl.inference.outcomes import Outcome, distribution
+from bayes_ppl.inference.summed import Invalid, Summed
+from bayes_ppl.inference.windows import Window
+
+
+class UnknownNameError(BayesError, KeyError):
+    """A name that the posterior does not have."""
+
+    __str__ = BayesError.__str__
+
+
+class _Tail(dict[Any, float]):
+    """The probabilities of an unbounded variable, whose unlisted states are negligible."""
+
+    def __missing__(self, state: Any) -> float:
+        if isinstance(state, Integral):
+            return 0.0
+        raise KeyError(state)
+
+
+class Posterior(Mapping[str, Any]):
+    """A model's exact posterior: a mapping from each scalar or element's name to its marginal.
+
+    A discrete marginal is a `Discrete` of floats. A continuous one has the methods of a frozen
+    SciPy distribution. The name of a whole array gives a NumPy array of its marginals.
+    A Deterministic is worked out when it is first asked for, and may be refused then.
+
+    Attributes
+    ----------
+    log_evidence : float
+        The log probability (or density) of the observations, Potentials included.
+    error : float
+        An estimate of the error in `log_evidence`: 0 if nothing was integrated.
+    free, deterministics : list of str
+        The names of the model's variables.
+    """
+
+    def __init__(self, solution: Summed, windows: Mapping[int, Window]) -> None:
+        self._solution = solution
+        self._windows = windows
+        self._program = program = solution.program
+        self._marginals: dict[str, Any] = {}
+        self._tables: dict[str, list[Outcome]] = {}
+        self.log_evidence = solution.log_evidence
+        self.error = solution.error
+        self.free = list(program.free)
+        self.deterministics = list(program.deterministics)
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[str, int]]:
+        """Each element's variable, and its position there."""
+        places = {}
+        for name in (*self.free, *self.deterministics):
+            try:
+                elements = self.elements(name)
+            except BayesError:
+                elements = [name]  # asking for it gives the reason
+            places.update({element: (name, at) for at, element in enumerate(elements)})
+        return places
+
+    def _place(self, name: str) -> tuple[str, int]:
+        if name in self._program.free and not self.shape(name):
+            return name, 0
+        if name in self._places:
+            return self._places[name]
+        if name in self._program.observed:
+            raise UnknownNameError(f"`{name}` is observed, so it has no posterior.")
+        if name in self.free or name in self.deterministics:
+            raise BayesError(
+                f"`{name}` is an array. Name one element, such as `{self.elements(name)[0]}`."
+            )
+        tidy = str(name).replace(" ", "")
+        alike = [known for known in self._places if known.replace(" ", "") == tidy]
+        if len(alike) == 1:
+            return self._places[alike[0]]
+        close = get_close_matches(
+            str(name), [*self.free, *self.deterministics, *list(self._places)[:500]], 1
+        )
+        hint = f"Did you mean `{close[0]}`?" if close else f"It has {', '.join(self.free[:8])}."
+        raise UnknownNameError(f"The model has no variable or element `{name}`. {hint}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places or self._is_variable(name)
+
+    def _is_variable(self, name: object) -> bool:
+        return name in self._program.free or name in self._program.deterministics
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._marginals:
+            if self._is_variable(name) and self.shape(name):
+                marginals = np.empty(prod(self.shape(name)), object)
+                for at, element in enumerate(self.elements(name)):
+                    marginals[at] = self[element]
+                return marginals.reshape(self.shape(name))
+            self._marginals[name] = self._marginal(*self._place(name))
+        return self._marginals[name]
+
+    def _marginal(self, name: str, at: int) -> Any:
+        index = self._program.free.get(name)
+        if index is None:
+            table = self._distribution([self._outcome(name, at)], name)
+            table = {state[0]: p for state, p in table.items()}
+        else:
+            states = self._solution.states[index]
+            probabilities = self._solution.marginal(self._program.variables[index].offset + at)
+            if index in self._windows:
+                listed = np.flatnonzero(probabilities > 1e-30)
+                states, probabilities = states[listed], probabilities[listed]
+            table = dict(zip(states.tolist(), probabilities.tolist(), strict=True))
+        return Discrete.computed(
+            _Tail(table) if self._windows and self.is_truncated(name) else table
+        )
+
+    def _outcome(self, name: str, at: int) -> Outcome:
+        program = self._program
+        if name in program.free:
+            index = program.free[name]
+            return (program.variables[index].offset + at,), self._solution.states[index]
+        if name not in self._tables:
+            self._tables[name] = self._solution.tabulator.values(program.deterministic(name))
+        return self._tables[name][at]
+
+    def _distribution(self, outcomes: Sequence[Outcome], what: str) -> dict[Any, float]:
+        scope = sorted({element for own, _ in outcomes for element in own})
+        solution = self._solution
+        entries = prod(solution.tabulator.sizes[element] for element in scope)
+        solution.limits.allow_table(what, scope, entries * 4, 0)
+        floor = 1e-30 if any(self._program.owner(e) in self._windows for e in scope) else -1.0
+        return distribution(outcomes, scope, solution.joint(scope), what, floor)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The shape of a free variable or Deterministic."""
+        return self._program.shape(name)
+
+    def elements(self, name: str) -> list[str]:
+        """The names of a variable's elements, in C order."""
+        return self._program.elements(name)
+
+    def is_discrete(self, name: str) -> bool:
+        """Whether the marginals of a variable or element are `Discrete`."""
+        return self._program.is_discrete(name if self._is_variable(name) else self._place(name)[0])
+
+    def is_truncated(self, name: str) -> bool:
+        """Whether a marginal leaves out states that are possible but negligible."""
+        name = name if self._is_variable(name) else self._place(name)[0]
+        program = self._program
+        parents = (
+            [program.free[name]] if name in program.free else program.deterministic(name).parents
+        )
+        return any(index in self._windows for index in parents)
+
+    def joint(self, *names: str) -> Discrete:
+        """The joint posterior of discrete scalars or elements, keyed by tuples of their values.
+
+        The name of an array stands for all its elements, in C order.
+        """
+        elements = [
+            e
+            for name in names
+            for e in (self.elements(name) if self._is_variable(name) else [name])
+        ]
+        if not elements:
+            raise BayesError("Name at least one variable, as in `posterior.joint('a', 'b')`.")
+        for name in elements:
+            if not self.is_discrete(name):
+                raise BayesError(f"`{name}` is continuous, so it has no joint table. Use `sample`.")
+        outcomes = [self._outcome(*self._place(name)) for name in elements]
+        return Discrete.computed(self._distribution(outcomes, ", ".join(names)))
+
+    def _arranged(self, columns: Sequence[Any], lead: tuple[int, ...]) -> dict[str, NDArray[Any]]:
+        """Values by element, as values by free variable."""
+        return {
+            v.name: np.array(columns[v.offset : v.offset + v.size]).T.reshape(lead + v.shape)
+            for v in self._program.variables
+        }
+
+    def _summed(self, what: str) -> Summed:
+        if not isinstance(self._solution, Summed):
+            raise BayesError(f"{what} needs a model whose free variables are all discrete.")
+        return self._solution
+
+    def most_probable(self) -> dict[str, Any]:
+        """The most probable joint state of the free variables: an int or an array for each.
+
+        Of several that tie, it gives one.
+        """
+        solution = self._summed("`most_probable`")
+        values = [solution.values(e)[state] for e, state in enumerate(solution.network.best())]
+        return {name: x if x.ndim else x.item() for name, x in self._arranged(values, ()).items()}
+
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
+        """Independent draws of every free variable and Deterministic, as (count, *shape)."""
+        program, limits = self._program, self._solution.limits
+        if count * program.size > limits.entries:
+            raise limits.too_large(
+                f"{count:,} draws of {program.size:,} elements", count * program.size
+            )
+        draws = self._arranged(self._solution.draw(count, rng), (count,))
+        for name in self.deterministics:
+            term = program.deterministic(name)
+            step = max(1, 2**20 // term.trace.peak)
+            parts = [
+                evaluate(
+                    term,
+                    {i: draws[self.free[i]][at : at + step] for i in term.parents},
+                    min(step, count - at),
+                )
+                for at in range(0, count, step)
+            ]
+            draws[name] = np.concatenate(parts)
+        return draws
+
+    def sample(self, draws: int = 1000, *, chains: int = 4, random_seed: Any = 0) -> Any:
+        """Independent exact draws, as `pm.sample` would return them, for ArviZ to plot."""
+        if not all(isinstance(count, Integral) and count > 0 for count in (draws, chains)):
+            raise BayesError(
+                f"draws and chains must be positive integers, not {draws!r} and {chains!r}."
+            )
+        flat = self.draw(draws * chains, np.random.default_rng(random_seed))
+        arrays = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in flat.items()}
+        return to_inference_data(arrays, self._program.dims, self._program.coords)
+
+    @property
+    def coupled(self) -> list[tuple[str, ...]]:
+        """The sets of discrete latent elements that share a factor."""
+        names = self._program.element_names
+        scopes = dict.fromkeys(factor.scope for factor in self._solution.factors)
+        return [tuple(names[e] for e in scope) for scope in scopes if len(scope) > 1]
+
+    def factors(
+        self,
+    ) -> Iterator[tuple[str, tuple[str, ...], tuple[Any, ...], NDArray[np.float64]]]:
+        """Each factor of the model: its term, its elements, their states, and a table of logs."""
+        solution, names = self._summed("`factors`"), self._program.element_names
+        for factor in solution.factors:
+            elements = tuple(names[element] for element in factor.scope)
+            yield (
+                factor.term.name,
+                elements,
+                tuple(map(solution.values, factor.scope)),
+                factor.table,
+            )
+
+    @property
+    def invalid(self) -> list[Invalid]:
+        """Reachable states that PyMC rules out because a parameter check fails there.
+
+        Each is the term's name, PyMC's message, and the state.
+        """
+        return self._solution.invalid
+
+    def __repr__(self) -> str:
+        names = [*self.free, *self.deterministics]
+        shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
+        return f"<Posterior of {shown}; log evidence {self.log_evidence:.6g}>"

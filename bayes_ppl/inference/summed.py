@@ -1,0 +1,112 @@
+"""The posterior of a model whose free variables are all discrete."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.adapter.factors import Factor, Powers, Tabulator
+from bayes_ppl.adapter.limits import Limits
+from bayes_ppl.adapter.program import Program, Variable
+from bayes_ppl.engine.network import Network
+from bayes_ppl.errors import IntractableError
+from bayes_ppl.inference.windows import NEGLIGIBLE
+
+Invalid = tuple[str, str, dict[str, int]]
+
+
+class Summed:
+    """Sums over the given `states` of each variable."""
+
+    error = 0.0
+
+    def __init__(self, program: Program, states: list[Any], powers: Powers, limits: Limits) -> None:
+        self.program = program
+        self.states = states
+        self.limits = limits
+        self.tabulator = Tabulator(program, states, limits)
+        self.factors = self.tabulator.factors(powers)
+        self.network = self._network(self.factors)
+        self.log_evidence = self.network.log_total
+        self.work: float = self.tabulator.work
+
+    def _network(self, factors: Sequence[Factor]) -> Network:
+        sizes = self.tabulator.sizes
+        tables = [(factor.scope, factor.table) for factor in factors]
+        # A flat prior, or one that was dropped, mentions its variable in no factor.
+        loose = set(range(len(sizes))).difference(*(scope for scope, _ in tables))
+        tables += [((element,), np.zeros(sizes[element])) for element in loose]
+        return Network(tables, sizes, self.limits.entries, self.limits.allow_plan)
+
+    def marginal(self, element: int) -> Any:
+        return self.network.marginal(element)
+
+    def joint(self, elements: Sequence[int]) -> Any:
+        return self.network.joint(elements)
+
+    def values(self, element: int) -> Any:
+        return self.states[self.program.owner(element)]
+
+    def draw(self, count: int, rng: np.random.Generator) -> list[Any]:
+        """For each element, its value in `count` independent draws."""
+        return [self.values(e)[chosen] for e, chosen in enumerate(self.network.draw(count, rng))]
+
+    def _reached(
+        self, network: Network, scope: Sequence[int], where: Any, floor: float
+    ) -> dict[str, int] | None:
+        """The likeliest of some states, if it has more probability than `floor`."""
+        mass = np.where(where, network.joint(scope), 0.0)
+        if mass.sum() <= floor:
+            return None
+        index = np.unravel_index(mass.argmax(), mass.shape)
+        names = self.program.element_names
+        return {names[e]: int(self.values(e)[i]) for e, i in zip(scope, index, strict=True)}
+
+    def require_defined(self, floor: float) -> None:
+        """Refuse a model whose logp is NaN, or crashes, at a state that it can reach."""
+        for factor in self.factors:
+            if factor.undefined is not None:
+                state = self._reached(self.network, factor.scope, factor.undefined, floor)
+                if state is not None:
+                    place = ", ".join(f"{name} = {value}" for name, value in state.items())
+                    raise IntractableError(
+                        f"The log density of `{factor.term.name}` is undefined"
+                        f"{f' at {place}, which the model can reach' if place else ''}: it is NaN "
+                        "or +inf, or an index is out of range. Check its parameters and data."
+                    )
+
+    @cached_property
+    def invalid(self) -> list[Invalid]:
+        guards = [factor for factor in self.factors if factor.guard is not None]
+        if not guards:
+            return []
+        unguarded = self._network([factor for factor in self.factors if factor.guard is None])
+        found: dict[tuple[str, str], Invalid] = {}
+        for factor in guards if unguarded.log_total > -np.inf else ():
+            key = (factor.term.name, str(factor.guard))
+            if key not in found:
+                state = self._reached(unguarded, factor.scope, factor.table < 0, 0.0)
+                if state is not None:
+                    found[key] = (*key, state)
+        return list(found.values())
+
+    def nothing_beyond(self, variable: Variable, ends: Sequence[int]) -> bool:
+        """Whether the prior has so little left past these states that no likelihood can use it."""
+        ceiling, edge = 0.0, -np.inf
+        for factor in self.factors:
+            if factor.term.name != variable.name or factor.guard:
+                ceiling += max(float(factor.table.max()), 0.0)
+                continue
+            own = [
+                a for a, e in enumerate(factor.scope) if 0 <= e - variable.offset < variable.size
+            ]
+            if len(own) != 1:
+                return False
+            with np.errstate(over="ignore", under="ignore"):
+                if np.abs(np.exp(factor.table).sum(axis=own[0]) - 1).max() > 1e-9:
+                    return False
+            edge = max(
+                edge, factor.table.take(ends, own[0]).max() + np.log(factor.table.shape[own[0]])
+            )
+        return bool(edge + ceiling - self.log_evidence < np.log(NEGLIGIBLE))
