@@ -5,7 +5,10 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from enum import StrEnum
 from math import isfinite
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LIVE = {"live": True}  # marks a field that holds a Python object, which `to_dict` leaves out
 
@@ -118,7 +121,7 @@ class Sampling:
     chains, draws
         The number of chains, and of draws in each.
     rounds
-        Draws per chain in every call to `pm.sample`, the judged one last; empty for `compare`.
+        Draws per chain in each call to `pm.sample`, which add up to `draws`; empty for `compare`.
     divergences
         None if the sampler does not record them.
     r_hat, ess
@@ -189,6 +192,19 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """Return the report as strict JSON data: no draws, and None for NaN or infinity."""
         return {"name": self.name, "verdict": str(self.verdict), "ok": self.ok, **_plain(self)}
+
+    def plot(
+        self, variable: str | None = None, *, prior: Any = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw one variable's numbers, by default the worst one's, and return the axes."""
+        from bayes_ppl.plots.report import plot_report
+
+        return plot_report(self, variable, prior=prior, ax=ax)
+
+    def _repr_html_(self) -> str:
+        from bayes_ppl.reports.html import as_html
+
+        return as_html(self)
 
     def __str__(self) -> str:
         from bayes_ppl.reports.text import as_text

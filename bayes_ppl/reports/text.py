@@ -125,8 +125,8 @@ def _draws_line(sampling: Sampling, tolerance: float | None) -> str:
     facts = [f"{sampling.chains} x {sampling.draws:,}"]
     if sampling.ess is not None:
         facts.append(f"lowest ESS {sampling.ess:,.0f}")
-    if sampling.r_hat is not None:
-        facts.append(f"highest R-hat {sampling.r_hat:.3f}")
+    r_hat = sampling.r_hat
+    facts.append("R-hat undefined" if r_hat is None else f"highest R-hat {r_hat:.3f}")
     if sampling.divergences is not None:
         facts.append(f"divergences {sampling.divergences:,}")
     if tolerance is not None:

@@ -1,0 +1,164 @@
+"""Judge one set of draws against every subject and joint event."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_ppl.adapter.draws import Draws
+from bayes_ppl.answers.targets import StateTarget
+from bayes_ppl.checks.joint import Dependence, Joint
+from bayes_ppl.checks.subjects import Subject, witnesses
+from bayes_ppl.checks.symptoms import MAX_OF_A_KIND, divergent, impossible_draw, stuck_chains
+from bayes_ppl.checks.tables import Sampled, joint_table, sampled_rows, subject_table
+from bayes_ppl.reports.records import Finding, Sampling, Table
+from bayes_ppl.stats.chains import r_hat
+from bayes_ppl.stats.forecast import growth_to_pass
+from bayes_ppl.stats.frequencies import MIN_ESS, PASS_Z, measure
+from bayes_ppl.stats.rule import Judgement, judge
+from bayes_ppl.stats.stuck import Stage
+
+if TYPE_CHECKING:
+    from bayes_ppl.inference.posterior import Posterior
+
+_R_HATS = 20  # R-hat is worked out for this many scalars, those with the lowest ESS
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A judgement whose quantities are the subjects and then the joints, ready for a report."""
+
+    subjects: Sequence[Subject]
+    joints: Sequence[Joint]
+    judgement: Judgement
+    divergences: int | None
+
+    @cached_property
+    def _sampled(self) -> list[Sampled]:
+        return sampled_rows(self.judgement)
+
+    @property
+    def blames_sampler(self) -> bool:
+        """Whether the draws disagree with something that the model itself implies."""
+        exact = [*(subject.exact for subject in self.subjects), *(True for _ in self.joints)]
+        return any(s.agrees is False and own for s, own in zip(self._sampled, exact, strict=True))
+
+    def with_proof(self) -> "Assessment":
+        """Mark the events that are off as wrong, once it is proved that more draws cannot help."""
+        found = self.judgement.found
+        clear = ~found.mixed | (found.error > PASS_Z * found.standard_error)
+        wrong = self.judgement.wrong | (clear & (found.error > self.judgement.tolerance))
+        return replace(self, judgement=replace(self.judgement, wrong=wrong))
+
+    def tables(self, model_tolerance: float = 0.0) -> list[Table]:
+        """A table for each subject, and for each joint that shows more than they do."""
+        count = len(self.subjects)
+        pairs = zip(self.subjects, self._sampled[:count], strict=True)
+        tables = [subject_table(subject, sampled, model_tolerance) for subject, sampled in pairs]
+        if any(table.agrees is False for table in tables):
+            return tables
+        joints = zip(self.joints, self._sampled[count:], strict=True)
+        return tables + [joint_table(joint, each) for joint, each in joints if not each.agrees]
+
+    def findings(self) -> list[Finding]:
+        """What the draws show of why they do not pass."""
+        if self.judgement.agrees:
+            return []
+        found, count = self.judgement.found, len(self.subjects)
+        names = [(each.reference.name, each.reference.variable) for each in self.subjects]
+        names += [(joint.name, joint.variable) for joint in self.joints]
+        strays = [at for at, each in enumerate(found.quantities) if each.impossible.size]
+        findings = [
+            impossible_draw(
+                *names[at], self._stray(at), found.quantities[at].impossible.size, found.draws
+            )
+            for at in ([at for at in strays if at < count] or strays)[:MAX_OF_A_KIND]
+        ]
+        findings += stuck_chains(self.judgement, names)
+        wrong = [at for at, each in enumerate(self._sampled) if each.agrees is False]
+        if wrong and not findings and all(each.agrees for each in self._sampled[:count]):
+            name, variable = names[max(wrong, key=lambda at: self._sampled[at].error)]
+            message = (
+                f"Each variable's own distribution is right, but not the joint one of {name}. "
+                "Check that each update uses the latest values of the other variables."
+            )
+            findings.append(Finding("wrong-dependence", variable, message))
+        if self.divergences:
+            findings.append(divergent(self.divergences, found.draws))
+        return findings
+
+    def _stray(self, at: int) -> str:
+        if at >= len(self.subjects):
+            return f"({self.joints[at - len(self.subjects)].impossible})"
+        value, target = (
+            self.judgement.found.quantities[at].impossible[0].item(),
+            self.subjects[at].reference,
+        )
+        return target.label(value) if isinstance(target, StateTarget) else f"{value:.6g}"
+
+    def notes(self) -> list[str]:
+        """Say that joint events were compared, since they get no table when they agree."""
+        count = sum(len(joint.quantity.events) for joint in self.joints)
+        return [f"Joint events compared: {count:,}."] if count else []
+
+    def sampling(self, rounds: Sequence[int] = ()) -> Sampling:
+        """The size and health of the run."""
+        found = self.judgement.found
+        slowest = dict.fromkeys(found.owner[np.argsort(found.ess, kind="stable")].tolist())
+        scalars = [at for at in slowest if at < len(self.subjects)][:_R_HATS]
+        r_hats = np.array([r_hat(found.quantities[at].values) for at in scalars])
+        chains, draws = found.quantities[0].values.shape
+        return Sampling(
+            chains,
+            draws,
+            tuple(rounds),
+            self.divergences,
+            None if np.isnan(r_hats).all() else float(np.nanmax(r_hats)),
+            None if found.constant.all() else float(np.nanmin(found.ess)),
+            self.judgement.precision,
+        )
+
+    def shortfall(self) -> str:
+        """Say what precision undecided draws reached, and what would settle the question."""
+        judgement, found = self.judgement, self.judgement.found
+        tolerance, precision = judgement.tolerance, judgement.precision
+        if precision is None:
+            return (
+                "The chains are too short or mix too slowly to judge. That takes an effective "
+                f"sample size of {MIN_ESS} or more, and a pass at {tolerance:.3g} takes "
+                f"about {float(f'{(2.5 / tolerance) ** 2:.2g}'):,.0f}."
+            )
+        reached = (
+            f"The draws bound the error at {precision:.3g}, and the tolerance is {tolerance:.3g}."
+        )
+        if (found.error > PASS_Z * found.standard_error)[~judgement.passed].any():
+            return f"{reached} They lean away from the answer, but do not yet prove it wrong."
+        needed = float(f"{found.draws * growth_to_pass(judgement):.2g}")
+        return f"{reached} About {needed:,.0f} draws in all would settle it."
+
+
+def assess(
+    subjects: Sequence[Subject],
+    draws: Draws,
+    tolerance: float | None,
+    stage: Stage,
+    *,
+    rounds: Sequence[int] = (),
+    posterior: "Posterior | None" = None,
+    dependence: Dependence | None = None,
+) -> Assessment:
+    """Apply the decision rule to `draws`."""
+    joints = dependence.joints(draws.arrays) if dependence else []
+    quantities = [subject.quantity(draws.arrays) for subject in subjects]
+    judgement = judge(
+        measure(quantities + [joint.quantity for joint in joints], rounds),
+        tolerance,
+        stage,
+        divergences=draws.divergences or 0,
+        witnesses=tuple
+        if posterior is None
+        else partial(witnesses, posterior, subjects, draws.arrays),
+    )
+    return Assessment(subjects, joints, judgement, draws.divergences)

@@ -1,0 +1,90 @@
+"""Work out, before any sampling, what a model's draws will be held to."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from bayes_ppl.answers.reading import read_labels
+from bayes_ppl.answers.scope import Scope
+from bayes_ppl.answers.targets import Answers
+from bayes_ppl.checks.joint import Dependence
+from bayes_ppl.checks.subjects import Subject, answered, implied
+from bayes_ppl.closed.tables import list_states
+from bayes_ppl.diagnosis.comparison import compare_model
+from bayes_ppl.diagnosis.model import diagnose_model, invalid_parameters
+from bayes_ppl.diagnosis.numbers import describe_difference
+from bayes_ppl.errors import BayesError, IntractableError
+from bayes_ppl.inference.exact import exact
+from bayes_ppl.inference.posterior import Posterior
+from bayes_ppl.reports.records import Finding
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The subjects of a check, and the outcome of comparing the closed form with the model.
+
+    `out_of_reach` says why some or all subjects have no exact marginal.
+    """
+
+    subjects: list[Subject]
+    posterior: Posterior | None
+    dependence: Dependence | None = None
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    out_of_reach: str = ""
+
+    @property
+    def model_disagrees(self) -> bool:
+        """Whether the model implies something other than the closed form."""
+        return any(each.agreement and not each.agreement.agrees for each in self.subjects)
+
+
+def from_answers(
+    model: Any, answers: Answers, model_tolerance: float, max_bytes: float, *, required: bool
+) -> Reference:
+    """Compare the closed form with the model, as far as the model is within exact reach."""
+    notes = list(answers.notes)
+    try:
+        posterior = exact(model, max_bytes=max_bytes)
+    except IntractableError as error:
+        if required:
+            raise
+        subjects = [answered(target) for target in answers.targets]
+        return Reference(subjects, None, notes=notes, out_of_reach=str(error))
+
+    comparison = compare_model(model, posterior, answers, model_tolerance)
+    out_of_reach = ""
+    if comparison.skipped:
+        reason = next(iter(comparison.skipped.values()))
+        out_of_reach = f"for {list_states(comparison.skipped)}: {reason}"
+        if required:
+            raise IntractableError(f"There is no exact posterior {out_of_reach}")
+    findings = []
+    if not comparison.agrees:
+        findings = diagnose_model(model, posterior, comparison)
+        notes += [] if findings else describe_difference(model, posterior, comparison)
+    subjects = [answered(t, comparison.agreements.get(t.name)) for t in answers.targets]
+    return Reference(subjects, posterior, None, findings, notes, out_of_reach)
+
+
+def from_model(
+    model: Any,
+    scope: Scope,
+    states: Mapping[Any, Any] | None,
+    kept: Collection[str],
+    max_bytes: float,
+) -> Reference:
+    """Take every variable in `kept`, and their joint events, from the model's exact posterior."""
+    labels = read_labels(states, scope)
+    posterior = exact(model, max_bytes=max_bytes)
+    try:
+        subjects = implied(posterior, kept, labels)
+    except IntractableError as error:
+        raise IntractableError(f"{error} To check the rest, list them in var_names.") from error
+    if not subjects:
+        raise BayesError("The variables to check have no elements, so there is nothing to compare.")
+    dependence = Dependence(posterior, subjects)
+    notes = list(dependence.notes)
+    if dropped := [name for name in scope.variables if name not in kept]:
+        notes.append(f"Not compared, as var_names leaves them out: {list_states(dropped)}.")
+    return Reference(subjects, posterior, dependence, invalid_parameters(posterior), notes)

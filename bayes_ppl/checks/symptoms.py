@@ -1,0 +1,69 @@
+"""Findings that the draws show by themselves."""
+
+import numpy as np
+
+from bayes_ppl.reports.records import Finding
+from bayes_ppl.stats.rule import Judgement
+
+MAX_OF_A_KIND = 3
+
+
+def impossible_draw(name: str, variable: str, example: str, count: int, total: int) -> Finding:
+    """Draws that the reference gives no probability."""
+    return Finding(
+        "impossible-draw",
+        variable,
+        f"`{name}` is impossible in {count:,} of {total:,} draws, for example at {example}. "
+        "A right sampler makes no such draw: check the start (`initvals`), the step's acceptance "
+        "test, and that the answer covers every value.",
+    )
+
+
+def stuck_chains(judgement: Judgement, names: list[tuple[str, str]]) -> list[Finding]:
+    """Describe the quantities that are stuck or never move. `names` are (name, variable)."""
+    found = judgement.found
+    moves = np.bincount(found.owner, found.changes)[found.owner]
+    frozen = (moves == 0) & (found.unmixed | (found.error > judgement.tolerance))
+    frozen &= found.lengths.min() >= 100
+    candidates = np.flatnonzero((judgement.stuck & ~found.mixed) | frozen)
+    worst: dict[int, int] = {}
+    for at in candidates[np.argsort(judgement.stuck_at[candidates], kind="stable")].tolist():
+        worst.setdefault(int(found.owner[at]), at)
+    return [
+        Finding("stuck-chain", names[owner][1], _stuck_message(judgement, at, names[owner][0]))
+        for owner, at in list(worst.items())[:MAX_OF_A_KIND]
+    ]
+
+
+def _stuck_message(judgement: Judgement, at: int, name: str) -> str:
+    found = judgement.found
+    event, runs = found.events[at], found.runs[at]
+    if event.state is not None:
+        what = f"`{name} = {event.label}`"
+    else:
+        what = (
+            f"`{name} {event.label}`" if event.label.startswith("≤") else f"`{name}`: {event.label}"
+        )
+    if found.constant[at]:
+        seen = f"holds in {'every one' if found.share[at] else 'none'} of {found.draws:,} draws"
+    elif len(runs) > 1:
+        seen = f"takes from {runs.min():.2%} to {runs.max():.2%} of a chain's draws"
+    else:
+        seen = f"takes {found.share[at]:.2%} of the draws"
+    return (
+        f"{what} has probability {event.probability:.4g}, but {seen}. "
+        "If that probability is right, "
+        "the sampler does not move between the parts of the posterior: sum out discrete "
+        "variables, reparametrise, or use a sampler that crosses between modes (`pm.sample_smc`)."
+    )
+
+
+def divergent(count: int, total: int) -> Finding:
+    """The sampler's own admission that it met curvature it could not follow."""
+    return Finding(
+        "divergences",
+        None,
+        f"{count:,} of {total:,} transitions diverged, so the sampler may be missing a narrow part "
+        "of the posterior. Reparametrise (write a hierarchical scale in non-centred form), or "
+        "raise `target_accept`.",
+    )

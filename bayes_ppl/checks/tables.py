@@ -1,0 +1,215 @@
+"""Set the closed form, the model's marginal and the draws side by side."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.answers.agreement import relative_error
+from bayes_ppl.answers.targets import DensityTarget, StateTarget
+from bayes_ppl.checks.joint import Joint
+from bayes_ppl.checks.subjects import Subject
+from bayes_ppl.reports.records import Row, Table
+from bayes_ppl.stats.events import LEVELS, Quantity
+from bayes_ppl.stats.frequencies import PASS_Z, angle
+from bayes_ppl.stats.rule import Judgement
+
+MAX_STRAYS = 10
+"""Rows for drawn values that no distribution lists."""
+
+_NEGLIGIBLE = 1e-6  # among many states, one this rare gets a row only if something is wrong
+_MANY = 30
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """One quantity's draws, with a row for each of its events."""
+
+    quantity: Quantity
+    rows: list[Row]
+    error: float
+
+    @property
+    def agrees(self) -> bool | None:
+        """The outcome over all events."""
+        return _all(not self.quantity.impossible.size, *(row.agrees for row in self.rows))
+
+
+def sampled_rows(judgement: Judgement) -> list[Sampled]:
+    """Split a judgement by quantity. Each row's `implied` is the probability it was held to."""
+    found = judgement.found
+    reach = PASS_Z * found.standard_error
+    ends = np.clip(angle(found.share)[:, None] + np.outer(reach, [-1, 1]), 0, np.pi / 2)
+    bands, trusted = (np.sin(ends) ** 2).tolist(), ~(found.constant | found.unmixed)
+    rows = [
+        Row(
+            event.label,
+            implied=float(event.probability),
+            sampled=float(found.share[at]),
+            band=tuple(bands[at]) if trusted[at] else None,
+            ess=None if np.isnan(found.ess[at]) else float(found.ess[at]),
+            value=event.threshold if event.state is None else event.state,
+            agrees=False if judgement.wrong[at] else True if judgement.passed[at] else None,
+        )
+        for at, event in enumerate(found.events)
+    ]
+    edges = np.searchsorted(found.owner, np.arange(len(found.quantities) + 1)).tolist()
+    return [
+        Sampled(quantity, rows[start:stop], float(found.error[start:stop].max()))
+        for quantity, start, stop in zip(found.quantities, edges, edges[1:], strict=False)
+    ]
+
+
+def subject_table(subject: Subject, sampled: Sampled | None, model_tolerance: float) -> Table:
+    """The table of one scalar, with or without draws."""
+    reference, agreement = subject.reference, subject.agreement
+    if isinstance(reference, StateTarget):
+        table = Table(
+            reference.name, tuple(_state_rows(subject, reference, sampled, model_tolerance))
+        )
+    else:
+        table = _density_table(subject, reference, sampled)
+    outcomes = [each for each in (agreement, sampled) if each is not None]
+    return replace(
+        table,
+        agrees=_all(*(each.agrees for each in outcomes)),
+        error=max((each.error for each in outcomes), default=0.0),
+    )
+
+
+def joint_table(joint: Joint, sampled: Sampled) -> Table:
+    """The table of a group of variables."""
+    rows = [replace(row, value=None) for row in sampled.rows]
+    if joint.impossible:
+        quantity = joint.quantity
+        share = (
+            np.count_nonzero(quantity.impossible == quantity.impossible[0]) / quantity.values.size
+        )
+        rows.append(Row(joint.impossible, implied=0.0, sampled=share, agrees=False))
+    return Table(joint.name, tuple(rows), "joint", agrees=sampled.agrees, error=sampled.error)
+
+
+def _state_rows(
+    subject: Subject, reference: StateTarget, sampled: Sampled | None, model_tolerance: float
+) -> list[Row]:
+    expected = subject.expected if isinstance(subject.expected, StateTarget) else None
+    listed = {*reference.probabilities, *(expected.probabilities if expected else ())}
+    drawn, groups = _drawn_states(reference, sampled) if sampled else ({}, [])
+    strays = sorted(drawn.keys() - listed, key=lambda value: -(drawn[value].sampled or 0))
+    unseen = Row("", sampled=0.0 if sampled else None)
+
+    def row(base: Row, label: str, wanted: Any, implied: Any, value: float | None) -> Row:
+        agrees = base.agrees
+        if expected and subject.agreement and not subject.agreement.agrees:
+            close = relative_error(float(wanted), implied, expected.slack) <= model_tolerance
+            agrees = _all(agrees, close)
+        return Row(
+            label,
+            expected=float(wanted) if expected else None,
+            implied=float(implied) if subject.exact else None,
+            sampled=base.sampled,
+            fraction=_fraction(wanted) if expected and not expected.slack else None,
+            band=base.band,
+            ess=base.ess,
+            value=value,
+            agrees=agrees,
+        )
+
+    rows = []
+    for value in [*sorted(listed), *strays[:MAX_STRAYS]]:
+        wanted = expected.probabilities.get(value, 0) if expected else 0
+        implied = reference.probabilities.get(value, 0)
+        rows.append(row(drawn.get(value, unseen), reference.label(value), wanted, implied, value))
+    if len(rows) > _MANY:
+        rows = [
+            r for r in rows if not r.agrees or max(r.expected or 0, r.implied or 0) > _NEGLIGIBLE
+        ]
+    for label, wanted in expected.unmatched.items() if expected else ():
+        # The draws' other states carry the judgement; here it is only shown where the mass went.
+        missed = bool(wanted) and sampled is not None and not subject.exact
+        base = replace(unseen, agrees=sampled.agrees) if sampled and missed else unseen
+        rows.append(row(base, str(label), wanted, 0.0, None))
+    if any(each.agrees is False for each in rows) or (
+        any(not each.agrees for each in rows) and all(g.agrees is None for g in groups)
+    ):
+        return rows
+    return rows + [each if subject.exact else _as_expected(each) for each in groups]
+
+
+def _drawn_states(reference: StateTarget, sampled: Sampled) -> tuple[dict[float, Row], list[Row]]:
+    """What the draws say of each state, and the rows of groups of states that do not agree."""
+    quantity = sampled.quantity
+    values, counts = np.unique(quantity.values, return_counts=True)
+    impossible = np.isin(values, quantity.impossible) | np.isnan(values)
+    shares = (counts / quantity.values.size).tolist()
+    drawn = {
+        value: Row("", sampled=share, agrees=not bad)
+        for value, share, bad in zip(values.tolist(), shares, impossible.tolist(), strict=True)
+    }
+    drawn |= {row.value: row for row in sampled.rows if row.value is not None}
+    only = sampled.rows[0]
+    if len(sampled.rows) == 1 and not quantity.impossible.size:
+        band = only.band and (1 - only.band[1], 1 - only.band[0])
+        for value, p in reference.probabilities.items():
+            if value != only.value and (p or reference.slack):
+                drawn[value] = replace(only, sampled=1 - (only.sampled or 0), band=band)
+    return drawn, [row for row in sampled.rows if row.value is None and not row.agrees]
+
+
+def _density_table(subject: Subject, reference: DensityTarget, sampled: Sampled | None) -> Table:
+    closed = subject.expected.distribution if isinstance(subject.expected, DensityTarget) else None
+    model = reference.distribution if subject.exact else None
+    if sampled is None:
+        cuts = np.unique(reference.distribution.ppf(LEVELS))
+        below = np.asarray(reference.distribution.cdf(cuts)).tolist()
+        rows = [
+            Row(f"≤ {x:.6g}", implied=p, value=x) for x, p in zip(cuts.tolist(), below, strict=True)
+        ]
+    else:
+        events = zip(sampled.quantity.events, sampled.rows, strict=True)
+        hidden = all(row.agrees is not False or not event.shown for event, row in events)
+        events = zip(sampled.quantity.events, sampled.rows, strict=True)
+        rows = [row for event, row in events if event.shown or (hidden and row.agrees is False)]
+    if model is None:
+        rows = [_as_expected(row) for row in rows]
+    elif closed is not None and subject.agreement is not None:
+        wanted = np.asarray(closed.cdf([row.value for row in rows])).tolist()
+        same = subject.agreement.agrees
+        rows = [
+            replace(
+                row,
+                expected=p,
+                agrees=_all(row.agrees, same or relative_error(p, row.implied) < 1e-9),
+            )
+            for row, p in zip(rows, wanted, strict=True)
+        ]
+    caption = ""
+    if sampled and (strays := sampled.quantity.impossible).size:
+        caption = f"{strays.size:,} of the draws are not finite or lie outside the support."
+    draws = sampled.quantity.values if sampled else None
+    return Table(
+        reference.name,
+        tuple(rows),
+        "cumulative",
+        caption,
+        expected=closed,
+        implied=model,
+        draws=draws,
+    )
+
+
+def _as_expected(row: Row) -> Row:
+    return replace(row, expected=row.implied, implied=None)
+
+
+def _fraction(probability: Any) -> str | None:
+    short = isinstance(probability, Fraction) and 1 < probability.denominator < 10**7
+    return str(probability) if short else None
+
+
+def _all(*outcomes: bool | None) -> bool | None:
+    """False if any comparison fails, else None if any is undecided."""
+    if any(each is not None and not each for each in outcomes):
+        return False
+    return None if None in outcomes else True

@@ -1,0 +1,153 @@
+"""The events whose probabilities stand for a distribution when draws are judged."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEVELS = np.array([0.005, 0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975, 0.995])
+"""The exact quantiles at which draws are compared with a density."""
+
+OWN_LEVELS = np.array([0.17, 0.37, 0.63, 0.83])
+"""Quantiles of the draws themselves, which still cut them when they lie far from the truth."""
+
+FEW_STATES = 12
+"""Up to this many states each get an event, however rare."""
+
+RARE = 1e-3
+"""Among more states than that, those rarer than this are judged in groups."""
+
+Test = Callable[[NDArray[Any]], NDArray[np.bool_]]
+
+
+@dataclass(frozen=True)
+class Event:
+    """A yes-or-no question about a quantity, and the probability that the answer is yes.
+
+    Attributes
+    ----------
+    state, threshold
+        The value, if the event is `X = state` or `X ≤ threshold`.
+    shown
+        Whether a report lists the event even when it agrees.
+    slack
+        How far rounding may have moved `probability`.
+    noise
+        The standard error of `probability` on the arcsine scale, if it was simulated.
+    """
+
+    label: str
+    probability: float
+    holds: Test
+    state: float | None = None
+    threshold: float | None = None
+    shown: bool = False
+    slack: float = 0.0
+    noise: float = 0.0
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Draws of one scalar, shaped (chain, draw), with the events to judge them by.
+
+    `impossible` holds every draw that has probability zero.
+    """
+
+    values: NDArray[Any]
+    events: Sequence[Event]
+    impossible: NDArray[Any]
+    continuous: bool = False
+
+
+def state_quantity(
+    values: NDArray[Any],
+    probabilities: Mapping[float, float],
+    label: Callable[[float], str] = str,
+    *,
+    slack: float = 0.0,
+    ordered: bool = True,
+) -> Quantity:
+    """Set draws against a table of probabilities, in which a missing state is impossible.
+
+    >>> quantity = state_quantity(np.array([[0, 1, 1, 7]]), {0: 0.25, 1: 0.75})
+    >>> [event.label for event in quantity.events], quantity.impossible
+    (['1'], array([7]))
+    """
+    possible = sorted(state for state, p in probabilities.items() if p > 0 or slack)
+    states, p = np.array(possible), np.array([probabilities[state] for state in possible])
+
+    def single(at: int) -> Event:
+        state = possible[at]
+        return Event(label(state), p[at], partial(np.equal, state), state=state, slack=slack)
+
+    def group(name: str, members: NDArray[np.bool_], holds: Test) -> Event:
+        return Event(name, p[members].sum(), holds, slack=slack * members.sum())
+
+    alone = np.ones(len(states), bool)
+    if len(states) > FEW_STATES:
+        drawn, counts = np.unique(values, return_counts=True)
+        alone = (p >= RARE) | np.isin(states, drawn[counts >= RARE * values.size])
+    if len(states) == 2 and abs(p.sum() - 1) < 1e-9:
+        alone[0] = False  # the other's complement
+    events = [single(at) for at in np.flatnonzero(alone).tolist()]
+
+    if len(states) > FEW_STATES and alone.any() and not alone.all():
+        rare = partial(np.isin, test_elements=states[alone], invert=True)
+        events.append(group("any rare state", ~alone, rare))
+    if ordered and len(states) > 3:
+        own = np.searchsorted(states, _own_quantiles(values)) if len(states) > FEW_STATES else []
+        cuts = np.union1d(np.searchsorted(np.cumsum(p), LEVELS), own).astype(int)
+        for at in cuts[cuts < len(states) - 1].tolist():
+            top = possible[at]
+            if at or not alone[0]:
+                events.append(group(f"≤ {label(top)}", states <= top, _at_most(top)))
+        # A proposal that only takes even steps leaves every cumulative event nearly right.
+        if len(states) > FEW_STATES and states.dtype.kind == "i":
+            events.append(group("even", states % 2 == 0, lambda draws: draws % 2 == 0))
+    return Quantity(values, events, values[~np.isin(values, states)])
+
+
+def density_quantity(values: NDArray[Any], distribution: Any) -> Quantity:
+    """Set draws against a distribution with `cdf` and `ppf`. No moment of it is needed.
+
+    >>> from scipy import stats
+    >>> quantity = density_quantity(np.array([[0.5, -1.0, np.nan]]), stats.halfcauchy())
+    >>> quantity.impossible
+    array([-1., nan])
+    """
+    exact = np.asarray(distribution.ppf(LEVELS), dtype=float)
+    cuts = np.union1d(exact, _own_quantiles(values))
+    cuts = cuts[np.isfinite(cuts)]
+    # The cdf, and not the level, so that a quantile which falls on an atom is right too.
+    below = np.asarray(distribution.cdf(cuts), dtype=float)
+    digits = _digits(exact)
+    events = [
+        Event(f"≤ {cut:.{digits}g}", p, _at_most(cut), threshold=cut, shown=cut in exact)
+        for cut, p in zip(cuts.tolist(), below.tolist(), strict=True)
+    ]
+    low, high = distribution.support() if hasattr(distribution, "support") else (-np.inf, np.inf)
+    if values.dtype.kind == "f":
+        # A draw on the boundary may have been rounded across it.
+        grain = 4 * float(np.finfo(values.dtype).eps)
+        low, high = low - grain * abs(low), high + grain * abs(high)
+    inside = np.isfinite(values) & (values >= low) & (values <= high)
+    return Quantity(values, events, values[~inside], continuous=True)
+
+
+def _at_most(top: float) -> Test:
+    return partial(np.greater_equal, np.float64(top))
+
+
+def _own_quantiles(values: NDArray[Any]) -> NDArray[Any]:
+    ranked = np.sort(values, axis=None)
+    return ranked[(OWN_LEVELS * ranked.size).astype(int)]
+
+
+def _digits(cuts: NDArray[np.float64]) -> int:
+    """Enough significant digits to tell the thresholds apart."""
+    distinct = set(cuts.tolist())
+    enough = (n for n in range(4, 17) if len({f"{x:.{n - 1}g}" for x in distinct}) == len(distinct))
+    return next(enough, 17)

@@ -1,0 +1,72 @@
+"""Tell a chain that is stuck from one that is only slow.
+
+A stuck chain has no usable ESS, so a standard error cannot accuse it. Instead: a reversible
+chain that forgets its past in `t` draws strays by `d`, on the arcsine scale, over `n` draws with
+probability at most about exp(-n sin²(d) / t). Solved for `t`, this says how slow a right chain
+would have to be to give these draws. If that is slower than any chain we allow for, and far
+slower than the chains are seen to move, they are stuck.
+"""
+
+from typing import Literal
+
+import numpy as np
+from scipy.special import chdtri
+
+from bayes_ppl.stats.chains import effective_size
+from bayes_ppl.stats.frequencies import Flags, Floats, Frequencies, angle
+
+Stage = Literal["interim", "last", "given"]
+"""More draws can follow; the budget is spent; or the draws were handed over as they are."""
+
+PATIENT = 1000
+"""The memory, in draws, that any chain is allowed: an autocorrelation of 0.999."""
+
+BRISK = 50
+"""The memory allowed once no more draws will come, or when the sampler reports divergences."""
+
+FROZEN = 5
+"""The memory allowed when a whole budget is spent and nothing has moved at all."""
+
+HEADROOM = 10
+"""A chain is always allowed this many times the memory that it shows."""
+
+_RISK = 1e-5  # for each look, over all events
+_MOVES = 8  # changes of an indicator that show how quickly its variable moves
+_SLOWEST = 32
+
+
+def memory_needed(found: Frequencies, tolerance: float) -> Floats:
+    """How long a memory a right chain would need to stray this far; 0 within the tolerance."""
+    risk = _RISK / len(found.events)
+    strays = np.sin(angle(found.runs) - angle(found.probability)[:, None]) ** 2 @ found.lengths
+    apart = strays / (chdtri(len(found.lengths), risk) / 2)
+    together = found.draws * np.sin(found.error) ** 2 / -np.log(risk)
+    beyond = strays > found.draws * np.sin(tolerance) ** 2
+    return np.where(beyond, np.maximum(apart, together), 0.0)
+
+
+def memory_allowed(found: Frequencies, stage: Stage, diverged: Flags) -> Floats:
+    """The memory that each event's chain may have, before looking at how it moves."""
+    if stage == "last":
+        return np.full(len(found.events), float(BRISK if found.changes.any() else FROZEN))
+    brisk = diverged.copy()
+    if stage == "given":
+        # A short run of a few states that seldom changes is just what a slow chain looks like.
+        moves = np.zeros(len(found.quantities), int)
+        np.maximum.at(moves, found.owner, found.changes)
+        continuous = np.array([quantity.continuous for quantity in found.quantities])
+        brisk |= ((moves >= _MOVES) | (continuous & (moves == 0)))[found.owner]
+        brisk |= np.sin(found.error) ** 2 > 0.9
+    return np.where(brisk, float(BRISK), float(PATIENT))
+
+
+def memory_shown(found: Frequencies) -> float:
+    """The longest memory seen within a run, whatever the runs' disagreement with each other."""
+    moving = np.flatnonzero(found.changes)
+    longest = 0.0
+    for at in moving[np.argsort(found.ess[moving])[:_SLOWEST]]:
+        holds = found.indicator(at)
+        means = np.repeat(found.runs[at], found.lengths).reshape(holds.shape)
+        size = np.nan_to_num(effective_size(holds - means), nan=1.0)
+        longest = max(longest, found.draws / (2 * float(size)))
+    return longest
