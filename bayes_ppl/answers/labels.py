@@ -83,9 +83,9 @@ def find_order(name: str, keys: Collection[Hashable], given: Order | None, scope
 def _from_coords(name: str, keys: Collection[Hashable], scope: Scope) -> Order:
     wanted = set(keys)
     orders: dict[str, Order] = {
-        dim: order
+        dim: {_plain(label): value for value, label in enumerate(labels)}
         for dim, labels in scope.coords.items()
-        if len(order := {_plain(label): i for i, label in enumerate(labels)}) == len(labels) > 0
+        if len(set(labels)) == len(labels) > 0
     }
     fitting = {dim: order for dim, order in orders.items() if order.keys() == wanted} or {
         dim: order

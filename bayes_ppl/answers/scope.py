@@ -79,22 +79,17 @@ class Scope:
 
 def model_scope(model: Any) -> Scope:
     """Describe a model's free variables, Deterministics and coordinates."""
-    from bayes_ppl.adapter.density import ModelDensity  # imports PyMC
+    from bayes_ppl.adapter.outline import outline  # imports PyMC, which `compare` does without
 
-    density = ModelDensity(model)
-    variables = {}
-    for name in (*density.free, *density.deterministics):
-        discrete: bool | None
-        if name in density.free:
-            discrete = density.is_discrete(name)
-        elif model[name].dtype.startswith(("int", "uint", "bool")):
-            discrete = True
-        else:
-            # A float function of continuous variables may have few values, as a switch does.
-            discrete = all(map(density.is_discrete, density.parents(name))) or None
-        variables[name] = Variable(tuple(density.shape(name)), density.elements(name), discrete)
     coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
-    return Scope(variables, coords, density.observed)
+    free = {rv.name for rv in model.free_RVs}
+    variables = {}
+    for name, (shape, discrete) in outline(model).items():
+        labels = [coords.get(dim) for dim in model.named_vars_to_dims.get(name, ())]
+        # A float function of continuous variables may have few values, as a switch does.
+        kind = discrete if discrete or name in free else None
+        variables[name] = Variable(shape, element_names(name, shape, labels), kind)
+    return Scope(variables, coords, [rv.name for rv in model.observed_RVs])
 
 
 def draws_scope(

@@ -11,6 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from bayes_ppl.errors import BayesError
 
 
+def _element(array: Any, index: tuple[int, ...]) -> NDArray[Any]:
+    whole: Any = np.asarray(array)
+    return np.asarray(whole[(..., *index)])
+
+
 @dataclass(frozen=True)
 class StateTarget:
     """The expected probability of each value of a discrete quantity.
@@ -42,7 +47,7 @@ class StateTarget:
 
     def take(self, array: ArrayLike) -> NDArray[Any]:
         """Pick this element out of values of the whole variable, shaped (..., *shape)."""
-        return np.asarray(array)[(..., *self.index)]
+        return _element(array, self.index)
 
     def align(self, values: ArrayLike) -> NDArray[Any]:
         """Replace each value by the listed state that it equals but for floating-point error."""
@@ -81,7 +86,7 @@ class DensityTarget:
         """Compute this quantity from values of the whole variable, shaped (..., *shape)."""
         whole = np.asarray(array)
         if self.weights is None:
-            return whole[(..., *self.index)]
+            return _element(whole, self.index)
         return np.asarray(whole[..., list(self.weights)] @ np.array(list(self.weights.values())))
 
 

@@ -1,0 +1,75 @@
+"""Compare every target of an expected answer with a model's exact posterior."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bayes_ppl.adapter.variants import with_sums
+from bayes_ppl.answers.agreement import Agreement, agreement
+from bayes_ppl.answers.targets import Answers, DensityTarget, Target
+from bayes_ppl.errors import IntractableError
+from bayes_ppl.inference.exact import solve
+from bayes_ppl.inference.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    """The outcome for each target, and the reason for each whose marginal is out of reach."""
+
+    agreements: Mapping[str, Agreement]
+    skipped: Mapping[str, str]
+    tolerance: float
+
+    @property
+    def failures(self) -> list[Agreement]:
+        """The targets that disagree, the worst first."""
+        failed = [each for each in self.agreements.values() if not each.agrees]
+        return sorted(failed, key=lambda each: -each.error)
+
+    @property
+    def agrees(self) -> bool:
+        """Whether every target that could be compared agrees."""
+        return all(each.agrees for each in self.agreements.values())
+
+
+def compare_model(
+    model: Any, posterior: Posterior, answers: Answers, tolerance: float
+) -> ModelComparison:
+    """Compare an expected answer with `posterior`, the exact posterior of `model`."""
+    agreements, skipped = {}, {}
+    for target, outcome in outcomes(model, posterior, answers.targets, tolerance):
+        if isinstance(outcome, Agreement):
+            agreements[target.name] = outcome
+        else:
+            skipped[target.name] = str(outcome)
+    return ModelComparison(agreements, skipped, tolerance)
+
+
+def outcomes(
+    model: Any,
+    posterior: Posterior,
+    targets: Sequence[Target],
+    tolerance: float,
+    powers: Mapping[str, Any] | None = None,
+) -> Iterator[tuple[Target, Agreement | IntractableError]]:
+    """Compare targets one by one, so that a caller can stop at the first that disagrees."""
+    sums = {
+        target.name: (target.variable, target.weights)
+        for target in targets
+        if isinstance(target, DensityTarget) and target.weights is not None
+    }
+    extended: Posterior | IntractableError | None = None
+    for target in targets:
+        if target.name in sums and extended is None:
+            try:
+                extended = solve(with_sums(model, sums), powers=powers or {})
+            except IntractableError as error:
+                extended = error
+        source = extended if target.name in sums and extended is not None else posterior
+        if isinstance(source, IntractableError):
+            yield target, source
+            continue
+        try:
+            yield target, agreement(target, source[target.name], tolerance)
+        except IntractableError as error:
+            yield target, error

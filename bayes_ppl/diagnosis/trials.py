@@ -1,0 +1,125 @@
+"""Test a suspected cause: change the model, solve it again, and see if it gives the answer."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from time import process_time
+from typing import Any
+
+from bayes_ppl.adapter.density import ModelDensity
+from bayes_ppl.answers.agreement import Agreement
+from bayes_ppl.diagnosis.comparison import ModelComparison, outcomes
+from bayes_ppl.errors import BayesError
+from bayes_ppl.inference.exact import solve
+from bayes_ppl.inference.posterior import Posterior
+from bayes_ppl.reports.records import Finding
+
+MOST_TRIALS = 200
+MOST_SECONDS = 10.0
+"""No trial starts after this many have run, or after this much processor time."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One change to a model, and what to say if the changed model gives the expected answer.
+
+    `change` completes the sentence "... the model gives your answer". `powers` multiply the log
+    density of the named terms, and `edit` builds an altered copy of the model.
+    """
+
+    kind: str
+    variable: str | None
+    title: str
+    change: str
+    fix: str
+    powers: Mapping[str, Any] = field(default_factory=dict)
+    edit: Callable[[], Any] | None = None
+
+
+class Case:
+    """A model that disagrees with an expected answer, and the budget for finding out why."""
+
+    def __init__(self, model: Any, posterior: Posterior, comparison: ModelComparison) -> None:
+        self.model, self.posterior, self.comparison = model, posterior, comparison
+        self.density = ModelDensity(model)
+        self.evidence = [*self.density.observed, *self.density.potentials]
+        self._trials_left = MOST_TRIALS
+        self._deadline = process_time() + MOST_SECONDS
+        # A change must keep what agreed as well as mend what did not; the latter fails sooner.
+        agreeing = [each for each in comparison.agreements.values() if each.agrees]
+        self._targets = [each.target for each in (*comparison.failures, *agreeing)]
+
+    def reads(self, name: str) -> set[str]:
+        """The free variables in a term or Deterministic, a free variable's own name included."""
+        return {*self.density.parents(name), *([name] if name in self._free else [])}
+
+    def upstream(self, names: Iterable[str]) -> set[str]:
+        """The free variables that these terms depend on, directly or not."""
+        found: set[str] = set()
+        pending = list(names)
+        while pending:
+            fresh = self.reads(pending.pop()) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    @cached_property
+    def _free(self) -> set[str]:
+        return set(self.density.free)
+
+    @cached_property
+    def suspects(self) -> list[str]:
+        """The terms that can affect the worst disagreement, the nearest and latest first."""
+        worst = self.comparison.failures[0].target.variable
+        active = self.upstream([worst, *self.evidence])
+        terms = [name for name in self.density.free if name in active] + self.evidence
+        pending = {name: self.reads(name) for name in reversed(terms)}
+        reached, ordered = self.reads(worst), []
+        while near := [name for name, reads in pending.items() if reads & reached]:
+            ordered += near
+            reached = reached.union(*(pending.pop(name) for name in near))
+        return ordered
+
+    @cached_property
+    def _prior(self) -> Posterior | None:
+        try:
+            return solve(self.model, powers=dict.fromkeys(self.evidence, 0.0))
+        except BayesError:
+            return None
+
+    def prior(self, name: str) -> Any:
+        """An element's marginal with no observation or Potential; None if it has none."""
+        try:
+            return None if self._prior is None else self._prior.get(name)
+        except BayesError:
+            return None
+
+    @property
+    def spent(self) -> bool:
+        """Whether the budget is used up."""
+        return self._trials_left <= 0 or process_time() > self._deadline
+
+    def first_match(self, tiers: Iterable[Sequence[Trial]]) -> list[Finding]:
+        """Report the first tier in which a trial gives the expected answer, with its ties."""
+        for tier in tiers:
+            if self.spent:
+                break
+            matches = [trial for trial in tier if not self.spent and self._matches(trial)]
+            if matches:
+                first, *ties = matches
+                message = f"{first.title}: {first.change} the model gives your answer."
+                if ties:
+                    message += f" It also does {', or '.join(tie.change for tie in ties)}."
+                return [Finding(first.kind, first.variable, f"{message} {first.fix}")]
+        return []
+
+    def _matches(self, trial: Trial) -> bool:
+        self._trials_left -= 1
+        try:
+            model = self.model if trial.edit is None else trial.edit()
+            posterior = solve(model, powers=trial.powers)
+            tolerance = self.comparison.tolerance
+            results = outcomes(model, posterior, self._targets, tolerance, trial.powers)
+            return all(isinstance(each, Agreement) and each.agrees for _, each in results)
+        except BayesError:  # the changed model has no posterior, or none within reach
+            return False
