@@ -1,0 +1,63 @@
+"""An exact posterior as a table for Jupyter, and as a picture."""
+
+from __future__ import annotations
+
+from heapq import nlargest
+from itertools import islice
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from bayes_ppl.closed.discrete import Discrete
+from bayes_ppl.closed.tables import list_states
+from bayes_ppl.errors import BayesError, IntractableError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_ROWS = 20
+MAX_STATES = 4
+
+
+def as_html(posterior: Any) -> str:
+    """Summarise the first free elements. Deterministics may be costly, so they are only named."""
+    from bayes_ppl.reports.html import environment
+
+    elements = (element for name in posterior.free for element in posterior.elements(name))
+    rows = [(name, _summary(posterior, name)) for name in islice(elements, MAX_ROWS)]
+    template = environment().get_template("posterior.html")
+    return template.render(
+        rows=rows,
+        more=sum(prod(posterior.shape(name)) for name in posterior.free) - len(rows),
+        derived=list_states(posterior.deterministics),
+        log_evidence=posterior.log_evidence,
+    )
+
+
+def plot_posterior(posterior: Any, name: str | None, *, prior: Any, ax: Axes | None) -> Axes:
+    """Draw one marginal, by default the first free variable's. This is `Posterior.plot`."""
+    from bayes_ppl.plots.density import plot_density
+    from bayes_ppl.plots.states import plot_states
+
+    name = next(iter(posterior), "") if name is None else name
+    if name in (*posterior.free, *posterior.deterministics) and posterior.shape(name):
+        first = posterior.elements(name)[0]
+        raise BayesError(f"`{name}` is an array. Plot one element, such as `{first}`.")
+    marginal = posterior[name]
+    if isinstance(marginal, Discrete):
+        return plot_states(marginal, prior=prior, name=name, ax=ax)
+    return plot_density(marginal, prior=prior, name=name, ax=ax)
+
+
+def _summary(posterior: Any, name: str) -> list[str]:
+    try:
+        marginal = posterior[name]
+        if isinstance(marginal, Discrete):
+            leading = sorted(nlargest(MAX_STATES, marginal, key=marginal.__getitem__))
+            figures = [f"P({state}) = {marginal[state]:.4g}" for state in leading]
+            return figures + ["…"] * (len(marginal) > MAX_STATES)
+        low, median, high = (float(marginal.ppf(level)) for level in (0.025, 0.5, 0.975))
+    except IntractableError as error:
+        return [str(error)]
+    # Enough digits to tell the ends of a narrow interval apart.
+    digits = next((n for n in range(4, 16) if f"{low:.{n - 2}g}" != f"{high:.{n - 2}g}"), 4)
+    return [f"median {median:.{digits}g}", f"95% from {low:.{digits}g} to {high:.{digits}g}"]
