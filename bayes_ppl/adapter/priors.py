@@ -1,0 +1,126 @@
+"""Rough draws from a model's prior, which say where it is worth looking."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pymc.distributions.distribution import support_point
+from pymc.pytensorf import compile as compile_graph
+from pymc.pytensorf import replace_rng_nodes
+from pytensor.graph.replace import clone_replace
+from pytensor.tensor.random.op import RandomVariable
+
+from bayes_ppl.adapter.space import Matrix, Space
+
+
+def prior_rows(space: Space, count: int, rng: np.random.Generator) -> Matrix:
+    """Draw rows on the sampler's scale, ignoring Potentials.
+
+    A variable that cannot be drawn (a flat prior, a CustomDist with no `random`) is scattered
+    about its initial value.
+    """
+    own, loose = np.zeros((count, space.size)), np.zeros((count, space.loose_size))
+    with np.errstate(all="ignore"):
+        for name, variable in space.variables.items():
+            columns = space.columns[name]
+            own[:, columns] = drawn = _draws(space, name, own, rng)
+            failed = ~np.isfinite(drawn).all(axis=1)
+            if failed.any():
+                own[np.ix_(failed, columns)] = _initial(space, name, own)[failed]
+            values = space.loosened(name, own)
+            if variable.shape and np.isnan(values).any():  # PyMC's draws ignore `ordered`
+                shaped = own[:, columns].reshape(count, *variable.shape)
+                own[:, columns] = np.sort(shaped).reshape(count, -1)
+                values = space.loosened(name, own)
+            lost = ~np.isfinite(values)
+            noise = rng.normal(size=values.shape) * (lost | failed[:, None])
+            values = np.where(lost, 0, values) + (noise.round() if variable.discrete else noise)
+            loose[:, space.loose_columns[name]] = values
+            space.constrain(name, values, own)
+    return loose
+
+
+def _draws(space: Space, name: str, own: Matrix, rng: np.random.Generator) -> Matrix:
+    """Draw one variable given its parents in each row; NaN where that fails."""
+    variable = space.variables[name]
+    drawn = np.full((len(own), variable.size), np.nan)
+    standard = isinstance(variable.rv.owner.op, RandomVariable)
+    draw = (_standard if standard else _symbolic)(space, name, own, rng)
+    for row in range(len(own)):
+        try:
+            drawn[row] = np.broadcast_to(draw(row), variable.shape).ravel()
+        except NotImplementedError:
+            break
+        except (ValueError, IndexError, TypeError, ArithmeticError, RuntimeError):
+            continue  # parents that the prior allows may still be invalid parameters
+    return drawn
+
+
+def _standard(
+    space: Space, name: str, own: Matrix, rng: np.random.Generator
+) -> Callable[[int], Any]:
+    variable, program = space.variables[name], space.density.program
+    node = variable.rv.owner
+    size = variable.shape[: len(variable.shape) - node.op.ndim_supp]
+    parameters = []
+    for parameter in node.op.dist_params(node):
+        term = program.value(name, parameter)
+        values = space.value(term, own).reshape(len(own), *term.trace.shapes[0])
+        parameters.append(values.astype(int) if "int" in parameter.dtype else values)
+    return lambda row: node.op.rng_fn(rng, *(each[row, ...] for each in parameters), size)
+
+
+def _symbolic(
+    space: Space, name: str, own: Matrix, rng: np.random.Generator
+) -> Callable[[int], Any]:
+    parents = [parent for parent in space.parents(name) if parent != name]
+    given = {space.variables[each].rv: space.variables[each].rv.type() for each in parents}
+    # The copy has generators of its own, so the model's are neither seeded nor advanced.
+    [graph] = replace_rng_nodes([clone_replace(space.variables[name].rv, given)])
+    draw = compile_graph(
+        list(given.values()),
+        graph,
+        random_seed=int(rng.integers(2**62)),
+        mode="FAST_COMPILE",
+        on_unused_input="ignore",
+        allow_input_downcast=True,
+    )
+    values = space.inputs(own, parents).values()
+    return lambda row: draw(*(each[row] for each in values))
+
+
+def _initial(space: Space, name: str, own: Matrix) -> Matrix:
+    variable = space.variables[name]
+    initial = space.model.rvs_to_initial_values.get(variable.rv)
+    if isinstance(initial, str | None) or hasattr(initial, "owner"):
+        try:
+            return space.value(space.density.program.value(name, support_point(variable.rv)), own)
+        except (NotImplementedError, ValueError):
+            initial = 0
+    return np.tile(
+        np.broadcast_to(np.asarray(initial, float), variable.shape).ravel(), (len(own), 1)
+    )
+
+
+def gradient(space: Space) -> Callable[[Matrix], Matrix] | None:
+    """PyMC's own gradient at a row on the sampler's scale, or None if the model has none.
+
+    It covers the continuous columns, and runs in Python, so that nothing is compiled.
+    """
+    model = space.model
+    names = list(space.variables)
+    values = [model.rvs_to_values[space.variables[name].rv] for name in names]
+    moving = [space.variables[name].rv for name in names if not space.variables[name].discrete]
+    try:
+        graph = model.dlogp(vars=moving)
+    except (NotImplementedError, TypeError):
+        return None
+    function = compile_graph(values, graph, mode="FAST_COMPILE", on_unused_input="ignore")
+    shapes = [(space.transforms.get(name) or space.variables[name]).shape for name in names]
+
+    def at(row: Matrix) -> Matrix:
+        parts = (row[space.loose_columns[name]] for name in names)
+        typed = zip(parts, shapes, values, strict=True)
+        return np.asarray(function(*(p.reshape(shape).astype(v.dtype) for p, shape, v in typed)))
+
+    return at

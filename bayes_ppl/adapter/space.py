@@ -1,0 +1,206 @@
+"""A model's free variables as the columns of a matrix, and its density at the rows."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pymc.logprob.transforms import CircularTransform
+
+from bayes_ppl.adapter.density import ModelDensity, evaluate
+from bayes_ppl.adapter.graph.tape import Node
+from bayes_ppl.adapter.program import Term
+from bayes_ppl.errors import IntractableError
+
+Matrix = NDArray[np.float64]
+
+MAX_ELEMENTS = 100_000
+_CHUNK = 500_000  # numbers in the largest array of one evaluation
+
+
+class _Transform:
+    """A variable's transform, as terms. The unconstrained value is the input numbered `slot`."""
+
+    def __init__(self, space: "Space", rv: Any, transform: Any, slot: int) -> None:
+        program = space.density.program
+        self.slot = slot
+        self.forward = program.value(rv.name, transform.forward(rv, *rv.owner.inputs))
+        self.shape = self.forward.trace.shapes[0]
+        value = space.model.rvs_to_values[rv].type()
+        program.reader.known[value] = Node(None, (), self.shape, slot)
+        self.backward = program.value(rv.name, transform.backward(value, *rv.owner.inputs))
+        self.wraps = isinstance(transform, CircularTransform)
+        self._jacobian = lambda: program.value(
+            rv.name, transform.log_jac_det(value, *rv.owner.inputs)
+        )
+
+    @cached_property
+    def log_jacobian(self) -> Term:
+        return self._jacobian()
+
+
+class Space:
+    """Rows are points. `own` rows are on the variables' own scale, `loose` rows on the sampler's.
+
+    A transform is part of the model only through what it rules out: an `ordered` vector that is
+    not in order has density zero, though its logp does not say so.
+
+    Attributes
+    ----------
+    columns, loose_columns
+        Where each free variable stands in a row.
+    terms
+        The log density of each free variable, observation and Potential.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.density = density = ModelDensity(model)
+        self.model = model.root
+        program = density.program
+        if program.size > MAX_ELEMENTS:
+            raise IntractableError(
+                f"The model has {program.size:,} free elements, and at most {MAX_ELEMENTS:,} can "
+                "be probed. Build it on a part of the data."
+            )
+        self.variables = {variable.name: variable for variable in program.variables}
+        self.size = program.size
+        self.columns = {v.name: np.arange(v.offset, v.offset + v.size) for v in program.variables}
+        self.discrete = np.zeros(self.size, bool)
+        self.terms = {term.name: term for term in program.terms if term.role != "potential"}
+        self.terms |= {name: program.potential(name, p) for name, p in program.potentials.items()}
+        self.transforms: dict[str, _Transform] = {}
+        self.loose_columns: dict[str, NDArray[np.intp]] = {}
+        self.loose_size = 0
+        for index, variable in enumerate(program.variables):
+            name, size = variable.name, variable.size
+            self.discrete[self.columns[name]] = variable.discrete
+            if (transform := program.transforms.get(variable.rv)) is not None:
+                slot = len(program.variables) + index
+                self.transforms[name] = _Transform(self, variable.rv, transform, slot)
+                size = prod(self.transforms[name].shape)
+            self.loose_columns[name] = np.arange(self.loose_size, self.loose_size + size)
+            self.loose_size += size
+
+    def is_manifold(self, name: str) -> bool:
+        """Whether a variable's elements are tied by an equation, as those of a simplex are."""
+        return len(self.loose_columns[name]) < len(self.columns[name])
+
+    def is_count(self, name: str) -> bool:
+        """Whether a free or observed variable takes whole numbers."""
+        return not self.model.named_vars[name].dtype.startswith("float")
+
+    def parents(self, name: str) -> list[str]:
+        """The free variables that a term or Deterministic reads."""
+        return self.density.parents(name)
+
+    @cached_property
+    def work(self) -> int:
+        """Roughly how many numbers one evaluation of the density touches."""
+        return self.size + sum(map(_peak, self.terms.values()))
+
+    def inputs(self, own: Matrix, names: Sequence[str] | None = None) -> dict[int, Any]:
+        """Split rows into the inputs of a term."""
+        free, inputs = self.density.program.free, {}
+        for name in self.variables if names is None else names:
+            variable = self.variables[name]
+            block = own[:, variable.offset : variable.offset + variable.size]
+            block = block.reshape(len(own), *variable.shape)
+            inputs[free[name]] = block.astype(int) if variable.discrete else block
+        return inputs
+
+    def value(self, term: Term, own: Matrix) -> Matrix:
+        """Evaluate a term at each row, as (rows, elements)."""
+        inputs = self.inputs(own, [self.density.free[index] for index in term.parents])
+        return _flat(evaluate(term, inputs, len(own)))
+
+    def chunks(self, own: Matrix, width: int) -> Iterator[Matrix]:
+        """Split rows so that arrays of `width` numbers a row stay small."""
+        step = max(1, _CHUNK // max(width, 1))
+        for start in range(0, len(own), step):
+            yield own[start : start + step]
+
+    def named(self, name: str, own: Matrix) -> Matrix:
+        """The value of a free variable or a Deterministic, as (rows, elements)."""
+        if name in self.columns:
+            return own[:, self.columns[name]]
+        return self.value(self.density.program.deterministic(name), own)
+
+    @cached_property
+    def _widest(self) -> int:
+        return max([self.size, *map(_peak, self.terms.values())])
+
+    def log_terms(self, own: Matrix, floor: float = -np.inf) -> dict[str, Matrix]:
+        """Sum each term at each row. An impossible or undefined element counts as `floor`."""
+        sums: dict[str, list[Matrix]] = {name: [np.zeros(0)] for name in self.terms}
+        with np.errstate(all="ignore"):
+            for rows in self.chunks(own, self._widest):
+                inputs = self.inputs(rows)
+                for name, term in self.terms.items():
+                    logp = _flat(evaluate(term, inputs, len(rows)))
+                    total = (logp if floor == -np.inf else np.fmax(logp, floor)).sum(axis=1)
+                    if name in self.transforms:
+                        total = np.where(self._allowed(name, inputs, len(rows)), total, floor)
+                    sums[name].append(np.fmax(total, -np.inf))
+        return {name: np.concatenate(parts) for name, parts in sums.items()}
+
+    def total(self, own: Matrix, floor: float = -np.inf) -> Matrix:
+        """The log density at each row; -inf too where it is not a number, or overflows."""
+        with np.errstate(all="ignore"):
+            total = sum(self.log_terms(own, floor).values(), np.zeros(len(own)))
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def _allowed(self, name: str, inputs: dict[int, Any], count: int) -> Any:
+        transform = self.transforms[name]
+        loose = evaluate(transform.forward, inputs, count)
+        allowed = np.isfinite(_flat(loose)).all(axis=1)
+        if transform.wraps or self.is_manifold(name):
+            given = _flat(inputs[self.density.program.free[name]])
+            back = _flat(evaluate(transform.backward, {**inputs, transform.slot: loose}, count))
+            allowed &= abs(back - given).max(axis=1) <= 1e-9 * abs(given).max(axis=1) + 1e-14
+        return allowed
+
+    def loosened(self, name: str, own: Matrix) -> Matrix:
+        """One variable's columns on the sampler's scale."""
+        if name not in self.transforms:
+            return own[:, self.columns[name]]
+        return self.value(self.transforms[name].forward, own)
+
+    def constrain(self, name: str, loose: Matrix, own: Matrix) -> dict[int, Any]:
+        """Write one variable into `own`, from its columns on the sampler's scale.
+
+        Returns the inputs of its transform.
+        """
+        inputs: dict[int, Any] = {}
+        if (transform := self.transforms.get(name)) is not None:
+            read = {*transform.forward.parents, *transform.backward.parents} - {transform.slot}
+            inputs = self.inputs(own, [self.density.free[index] for index in read])
+            inputs[transform.slot] = loose.reshape(len(own), *transform.shape)
+            loose = _flat(evaluate(transform.backward, inputs, len(own)))
+        own[:, self.columns[name]] = loose
+        return inputs
+
+    def own(self, loose: Matrix, log_jacobian: Matrix | None = None) -> Matrix:
+        """Map rows to the variables' own scale, adding to `log_jacobian` if it is given."""
+        own = np.zeros((len(loose), self.size))
+        for name, columns in self.loose_columns.items():
+            inputs = self.constrain(name, loose[:, columns], own)
+            if inputs and log_jacobian is not None:
+                term = self.transforms[name].log_jacobian
+                log_jacobian += _flat(evaluate(term, inputs, len(own))).sum(axis=1)
+        return own
+
+
+def _flat(values: Any) -> Matrix:
+    return np.asarray(values, float).reshape(len(values), prod(values.shape[1:]))
+
+
+def _peak(term: Term) -> int:
+    """The size of a term's largest array, as far as shapes are known without running it."""
+    items = [
+        *term.tape.outputs,
+        *(arg for node, _ in term.tape.steps for arg in (node, *node.args)),
+    ]
+    shapes = (getattr(item, "shape", ()) for item in items)
+    return max((prod(length or 1 for length in shape) for shape in shapes), default=1)

@@ -1,0 +1,91 @@
+"""Build PyMC's step methods once, and run any number of fresh chains with them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+from pymc.step_methods.arraystep import PopulationArrayStepShared
+from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
+
+from bayes_ppl.adapter.step_copies import StepCopies
+from bayes_ppl.errors import BayesError
+
+Point = dict[str, Any]
+
+
+def step_recipes(step: Any) -> list[Callable[[], Any]]:
+    """Turn a user's `step` into functions that build it inside a model.
+
+    A step that is already built has the real data compiled in, so it is built again from the
+    arguments that PyMC keeps for pickling.
+    """
+    if step is None:
+        return []
+    if isinstance(step, CompoundStep):
+        step = step.methods
+    if isinstance(step, list | tuple):
+        return [recipe for each in step for recipe in step_recipes(each)]
+    if isinstance(step, BlockedStep):
+        arguments, keywords = step.__getnewargs_ex__()
+        return [partial(_rebuild, type(step), arguments, keywords)]
+    if not callable(step):
+        raise BayesError(f"step must be a step method or a function that makes one, not {step!r}.")
+    return [step]
+
+
+def _rebuild(method: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    # PyMC records `model` and `blocked` whether or not the user gave them.
+    added = {"model", "blocked"} - set(method.__init__.__code__.co_varnames)
+    return method(*arguments, **{key: keywords[key] for key in keywords.keys() - added})
+
+
+class Stepper:
+    """The compiled step methods that `pm.sample` would use for a model."""
+
+    def __init__(
+        self, model: Any, recipes: list[Callable[[], Any]], options: Mapping[str, Any]
+    ) -> None:
+        with model:
+            made = [recipe() for recipe in recipes]
+            given = [s for each in made for s in (each if isinstance(each, list) else [each])]
+            provided, selected = assign_step_methods(model, given)
+            steps = instantiate_steppers(model, provided, selected, step_kwargs=dict(options))
+        step = CompoundStep(steps) if isinstance(steps, list) else steps
+        for method in flatten_steps(step):
+            if isinstance(method, PopulationArrayStepShared):
+                raise BayesError(
+                    f"calibrate runs each chain alone, and {type(method).__name__} needs a "
+                    "population of them. Use another step, such as DEMetropolisZ."
+                )
+            if method.__getnewargs_ex__()[1]["model"] is not model:
+                raise BayesError(
+                    "The step was made for another model, so it would never see the simulated "
+                    "data. In the function that makes it, use `pm.modelcontext(None)`."
+                )
+        self.jitters = not recipes and isinstance(step, pm.NUTS)
+        # `reset_tuning` is not enough: what a step learnt in one fit would leak into the next,
+        # and the result would depend on how the fits were dealt out to workers.
+        self._fresh_step = StepCopies(step)
+
+    def run(
+        self, start: Point, tune: int, draws: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Point, bool]]:
+        """Tune a new chain, then yield each draw and whether it diverged."""
+        step = self._fresh_step()
+        if hasattr(step, "setup_chain"):  # PyMC 6
+            step.setup_chain(rng, tune, draws)
+        else:
+            step.set_rng(rng)
+        step.tune = bool(tune)
+        if hasattr(step, "reset_tuning"):
+            step.reset_tuning()
+        point = {name: np.array(value) for name, value in start.items()}
+        for _ in range(tune):
+            point, _ = step.step(point)
+        step.stop_tuning()
+        for _ in range(draws):
+            point, statistics = step.step(point)
+            yield point, any(each.get("diverging", False) for each in statistics)

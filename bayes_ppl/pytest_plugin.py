@@ -1,0 +1,140 @@
+"""The `posterior_snapshot` fixture and `pytest --update-posteriors`.
+
+pytest imports this module in every run, so nothing heavy is imported until a snapshot is used.
+"""
+
+import re
+from collections.abc import Generator
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from bayes_ppl.errors import BayesError
+
+FOLDER = "__posteriors__"
+
+_PENDING = pytest.StashKey[dict[Path, str]]()
+_FAILED = pytest.StashKey[bool]()
+_WRITTEN = "bayes_ppl_snapshot"  # on a test's report, so that it reaches xdist's controller
+
+
+def snapshot_path(test_file: Path, test: str, name: str) -> Path:
+    """Name the file of a test's snapshot, so that it is safe and distinct on any file system.
+
+    >>> snapshot_path(Path("tests/test_radon.py"), "test_pooled", "").as_posix()
+    'tests/__posteriors__/test_radon/test_pooled.json'
+    """
+    stem = f"{test}.{name}" if name else test
+    plain = re.fullmatch(r"test[a-z0-9_]{0,76}", test) and re.fullmatch(r"[a-z0-9_]{0,30}", name)
+    if not plain:  # capitals too, which some file systems do not tell from small letters
+        identity = f"{len(test)}:{test}{name}".encode(errors="surrogatepass")
+        readable = re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-")[:60]
+        stem = f"{readable}-{sha256(identity).hexdigest()[:16]}"
+    return test_file.parent / FOLDER / test_file.stem / f"{stem}.json"
+
+
+class PosteriorSnapshot:
+    """What the `posterior_snapshot` fixture gives a test."""
+
+    def __init__(self, item: pytest.Item) -> None:
+        self._item = item
+        self._test = "::".join(
+            node.name for node in item.listchain() if isinstance(node, pytest.Class | pytest.Item)
+        )
+        self._unnamed = 0
+        self._used: set[Path] = set()
+
+    def __call__(self, model: Any, name: str | None = None) -> None:
+        """Assert that `model` says what it said when the snapshot was recorded.
+
+        Several snapshots in one test are told apart by their order, or by `name`.
+        """
+        __tracebackhide__ = True
+        try:
+            problem = self._problem(model, self._path(name))
+        except BayesError as error:
+            problem = str(error)
+        if problem:
+            raise AssertionError(problem)
+
+    def _path(self, name: str | None) -> Path:
+        if name is None:
+            self._unnamed += 1
+            name = "" if self._unnamed == 1 else str(self._unnamed)
+        path = snapshot_path(self._item.path, self._test, str(name))
+        if path in self._used:
+            raise BayesError(f"This test already has a snapshot named {name!r}. Use another name.")
+        self._used.add(path)
+        return path
+
+    def _problem(self, model: Any, path: Path) -> str | None:
+        from bayes_ppl.regression import snapshots
+
+        snapshot = snapshots.load(path)
+        if self._item.config.getoption("update_posteriors"):
+            if (text := snapshots.record(model, snapshot)) is not None:
+                self._item.stash.setdefault(_PENDING, {})[path] = text
+            return None
+        if snapshot is None:
+            return f"The snapshot {path} is missing. Record it with `pytest --update-posteriors`."
+        report = snapshots.verify(model, snapshot)
+        if report.ok:
+            return None
+        return (
+            f"{report}\n\nThe snapshot is {path}.\n"
+            "If the change is meant, record it with `pytest --update-posteriors`."
+        )
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("bayes-ppl").addoption(
+        "--update-posteriors",
+        action="store_true",
+        help="record the posterior snapshots of the tests that pass",
+    )
+
+
+@pytest.fixture
+def posterior_snapshot(request: pytest.FixtureRequest) -> PosteriorSnapshot:
+    """Check a PyMC model against a file beside the test: ``posterior_snapshot(model)``."""
+    return PosteriorSnapshot(request.node)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Write a test's snapshots only once all of it, its teardown included, has passed."""
+    report = yield
+    if not report.passed:
+        item.stash[_FAILED] = True
+    if call.when == "teardown" and _PENDING in item.stash and _FAILED not in item.stash:
+        from bayes_ppl.regression.snapshots import save
+
+        try:
+            for path, text in item.stash[_PENDING].items():
+                save(path, text)
+                report.user_properties.append((_WRITTEN, str(path)))
+        except BayesError as error:
+            report.outcome, report.longrepr = "failed", str(error)
+    if call.when == "teardown":
+        for key in (_PENDING, _FAILED):
+            if key in item.stash:
+                del item.stash[key]
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    if config.getoption("update_posteriors"):
+        reports = (report for each in terminalreporter.stats.values() for report in each)
+        written = sorted(
+            path
+            for report in reports
+            for key, path in getattr(report, "user_properties", ())
+            if key == _WRITTEN
+        )
+        terminalreporter.section(f"posterior snapshots written: {len(written)}", sep="-")
+        for path in written:
+            terminalreporter.line(path)

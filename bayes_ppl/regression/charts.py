@@ -1,0 +1,122 @@
+"""One model's density as a function of variables that another model has too."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from bayes_ppl.adapter.priors import prior_rows
+from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.regression.inversion import Inversion, UnalignedError
+from bayes_ppl.regression.layout import Entry, Indices, align, describe, match_free
+from bayes_ppl.regression.region import spread
+
+
+def free_entries(space: Space) -> dict[str, Entry]:
+    """Return the form of each free variable."""
+    return {name: describe(space, name) for name in space.variables}
+
+
+def shared_variables(space: Space, other: Space) -> dict[str, Entry]:
+    """Choose variables of `space` that fix a point of it, and that `other` has as well."""
+    free, others = free_entries(space), free_entries(other)
+    theirs = {*other.variables, *other.density.deterministics}
+    matched = match_free(free, others)
+    hidden = [name for name in free if name not in matched and name not in theirs]
+    candidates = sorted(
+        (name for name in space.density.deterministics if name in theirs) if hidden else (),
+        key=lambda name: (name not in others, describe(space, name).size),
+    )
+    shown = [name for names, _ in _blocks(space, candidates, hidden) for name in names]
+    return {name: describe(space, name) for name in (*free, *shown) if name not in hidden}
+
+
+def _blocks(
+    space: Space, candidates: Sequence[str], hidden: Sequence[str]
+) -> Iterator[tuple[list[str], list[str]]]:
+    """Pair Deterministics with the `hidden` variables they fix, in an order they can be solved."""
+    left = list(hidden)
+    usable = [name for name in candidates if not describe(space, name).discrete]
+    while left:
+        reads = {name: {*space.parents(name)} & {*left} for name in usable}
+        for unknowns in sorted(filter(None, reads.values()), key=len):
+            room, shown = sum(space.variables[name].size for name in unknowns), []
+            for name in usable:
+                if reads[name] and reads[name] <= unknowns and describe(space, name).size <= room:
+                    shown.append(name)
+                    room -= describe(space, name).size
+            if room == 0 and not any(space.variables[name].discrete for name in unknowns):
+                yield shown, [name for name in left if name in unknowns]
+                left = [name for name in left if name not in unknowns]
+                break
+        else:
+            raise UnalignedError(f"`{left[0]}` is free in one model and has no counterpart")
+
+
+class Chart:
+    """A model's points, addressed by `variables`: free variables or Deterministics of it.
+
+    Raises `UnalignedError` unless those fix exactly one point, and `DifferentError` if one of
+    them has another form in this model.
+    """
+
+    def __init__(self, space: Space, variables: Mapping[str, Entry]) -> None:
+        self.space, self.variables = space, variables
+        ends = np.cumsum([0, *(entry.size for entry in variables.values())])
+        self._size = int(ends[-1])
+        places = dict(zip(variables, map(np.arange, ends[:-1], ends[1:]), strict=True))
+        matched = match_free(variables, free_entries(space))
+        self._from = np.concatenate([np.zeros(0, int), *(places[name] for name in matched)])
+        self._to = np.concatenate([np.zeros(0, int), *matched.values()])
+        covered = np.zeros(space.size, bool)
+        covered[self._to] = True
+        self.hidden = [name for name, at in space.columns.items() if not covered[at].all()]
+        wanted = [name for name in variables if name not in matched]
+        blocks = list(_blocks(space, [*filter(self._is_derived, wanted)], self.hidden))
+        used = {name for shown, _ in blocks for name in shown}
+        if spare := [name for name in wanted if name not in used or variables[name].discrete]:
+            raise UnalignedError(f"`{spare[0]}` is free in one model and has no counterpart")
+        self._inversions: list[tuple[Inversion, Indices]] = []
+        if blocks:
+            draws = space.own(prior_rows(space, 16, np.random.default_rng(0)))
+            for shown, hidden in blocks:
+                columns = [
+                    places[name][np.argsort(align(name, variables[name], describe(space, name)))]
+                    for name in shown
+                ]
+                inversion = Inversion(space, shown, hidden, draws)
+                self._inversions.append((inversion, np.concatenate(columns)))
+            self._require_one_to_one(draws)
+
+    def _is_derived(self, name: str) -> bool:
+        return name in self.space.density.deterministics
+
+    def _require_one_to_one(self, draws: Matrix) -> None:
+        back, _, errors = self.locate(self.address(draws))
+        solved = sum(errors.values()) < 1e-3
+        same = abs(back - draws) <= 1e-4 * (abs(draws) + spread(draws))
+        if np.sum(solved) < len(draws) / 2 or not same[solved].all():
+            names = ", ".join(f"`{name}`" for name in self.hidden)
+            raise UnalignedError(f"the shared Deterministics do not fix one value of {names}")
+
+    def address(self, own: Matrix) -> Matrix:
+        """Give the values of `variables` at rows of the model."""
+        points = np.zeros((len(own), self._size))
+        points[:, self._from] = own[:, self._to]
+        for inversion, columns in self._inversions:
+            points[:, columns] = inversion.image(own)
+        return points
+
+    def locate(self, points: Matrix) -> tuple[Matrix, dict[str, Matrix], dict[str, Matrix]]:
+        """Return the model's rows at `points`, and each stand-in's log Jacobian and its error."""
+        own = np.zeros((len(points), self.space.size))
+        own[:, self._to] = points[:, self._from]
+        volumes, errors = {}, {}
+        for inversion, columns in self._inversions:
+            name = inversion.shown[0]
+            volumes[name], errors[name] = inversion.solve(own, points[:, columns])
+        return own, volumes, errors
+
+    @property
+    def stand_ins(self) -> dict[str, str]:
+        """For each hidden variable, the Deterministic whose density its prior becomes."""
+        return {name: each.shown[0] for each, _ in self._inversions for name in each.hidden}

@@ -1,0 +1,44 @@
+"""Decide whether two readings of a Deterministic agree."""
+
+import numpy as np
+
+from bayes_ppl.adapter.space import Matrix
+from bayes_ppl.regression.densities import RELATIVE, REMOTE_RELATIVE, DensityComparison, Mask
+from bayes_ppl.regression.readings import WHOLE, DerivedReading
+
+_NEAR_ZERO = 1e-7  # of the typical size: `x - 0.1` in float32 is relatively far off near 0.1
+
+
+def differing(old: DerivedReading, new: DerivedReading, probes: DensityComparison) -> Mask:
+    """Return, for each probe and each number that was kept, whether the two differ."""
+    sketched = old.entry.size > WHOLE
+    return _differing(old.values, new.values, old.noise + new.noise, sketched, probes)
+
+
+def follows_reordered_data(
+    old: DerivedReading, new: DerivedReading, probes: DensityComparison
+) -> bool:
+    """Whether the data are in another order, and the Deterministic's rows have moved with them."""
+    if old.by_row is None or new.by_row is None or old.row_order is None or new.row_order is None:
+        return False
+    reordered = abs(old.row_order - new.row_order) > 1e-5 * old.entry.shape[0] ** 0.5
+    noise = 3 * (old.noise + new.noise)
+    return reordered and not _differing(old.by_row, new.by_row, noise, True, probes).any()
+
+
+def _differing(
+    old: Matrix, new: Matrix, noise: Matrix, sketched: bool, probes: DensityComparison
+) -> Mask:
+    finite = np.isfinite(old) & np.isfinite(new)
+    size = np.where(finite, np.maximum(abs(old), abs(new)), 0)
+    if sketched:  # the weighted sum is judged against the length, and the code on its own
+        size = np.column_stack([size[:, 1], size[:, 1], np.ones(len(size))])
+        finite &= (np.isfinite(old) & np.isfinite(new)).all(axis=1, keepdims=True)
+        finite[probes.remote & ((old[:, 2] != 0) | (new[:, 2] != 0))] = False
+    typical = np.median(size[probes.counted & ~probes.remote], axis=0)
+    relative = np.where(probes.remote, REMOTE_RELATIVE, RELATIVE)[:, None]
+    allowed = relative * size + _NEAR_ZERO * typical + noise[:, None] + 1e-300
+    alike = (old == new) | (np.isnan(old) & np.isnan(new)) | (finite & (abs(old - new) <= allowed))
+    # Far out, one spelling of a formula overflows where another does not.
+    excused = probes.remote[:, None] & ~finite
+    return np.asarray(probes.counted[:, None] & ~alike & ~excused)

@@ -1,0 +1,189 @@
+"""Read one model at probes of its own, and hold another model to that reading."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.regression.charts import Chart
+from bayes_ppl.regression.densities import Change, DensityComparison
+from bayes_ppl.regression.derived import differing, follows_reordered_data
+from bayes_ppl.regression.inversion import UnalignedError
+from bayes_ppl.regression.layout import DifferentError, Entry
+from bayes_ppl.regression.probes import choose_probes
+from bayes_ppl.regression.readings import WHOLE, Reading, take_reading
+from bayes_ppl.reports.records import Finding, Row, Table
+
+CHANGED = "changed-term"
+
+_FEWEST = 8  # probes of a continuous model that a pass must rest on
+_ROWS = 3
+
+
+@dataclass
+class Outcome:
+    """What probing showed. With no findings and no `doubt`, the models agree."""
+
+    findings: list[Finding] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    doubt: str = ""
+    counted: int = 0
+
+
+def read(space: Space, variables: Mapping[str, Entry], hints: Matrix | None) -> Reading:
+    """Choose probes for a model, and read it at those where its density is well defined."""
+    with np.errstate(all="ignore"):
+        chart = Chart(space, variables)
+        probes = chart.address(choose_probes(space, hints))
+        probes = probes[np.isfinite(probes).all(axis=1)]
+        reading = take_reading(chart, probes)
+        if not (reading.defined & np.isfinite(reading.total)).any():
+            raise UnalignedError("no point was found at which the density is above zero")
+        first = int((reading.defined & np.isfinite(reading.total)).argmax())
+        if first or not reading.defined.all():
+            rest = reading.defined & (np.arange(len(probes)) != first)
+            reading = take_reading(chart, np.vstack([probes[first], probes[rest]]))
+    return reading
+
+
+def probe(old: Reading, space: Space, sides: tuple[str, str]) -> Outcome:
+    """Compare a model with a reading of another. `sides` names the reading, then the model."""
+    try:
+        with np.errstate(all="ignore"):
+            chart = Chart(space, old.variables)
+            return _Wording(old, take_reading(chart, old.probes, old), chart, sides).outcome()
+    except UnalignedError as error:
+        return Outcome(doubt=str(error))
+    except DifferentError as error:
+        return different(error)
+
+
+def different(error: DifferentError) -> Outcome:
+    """Report two variables of one name that have different forms."""
+    return Outcome([Finding(CHANGED, error.name, f"`{error.name}` {error}.")])
+
+
+def swapped(outcome: Outcome) -> Outcome:
+    """Exchange the two columns of every table."""
+    tables = [
+        replace(
+            table,
+            rows=tuple(replace(r, expected=r.implied, implied=r.expected) for r in table.rows),
+            headings=(table.headings[1], table.headings[0], ""),
+        )
+        for table in outcome.tables
+    ]
+    return replace(outcome, tables=tables)
+
+
+class _Wording:
+    def __init__(self, old: Reading, new: Reading, chart: Chart, sides: tuple[str, str]) -> None:
+        self._old, self._new, self._chart, self._sides = old, new, chart, sides
+        self._comparison = DensityComparison(old, new)
+        self._outcome = Outcome(counted=int(self._comparison.counted.sum()))
+
+    def outcome(self) -> Outcome:
+        for change in self._comparison.changes():
+            self._term(change)
+        self._deterministics()
+        if self._chart.hidden:
+            shown = ", ".join(dict.fromkeys(f"`{n}`" for n in self._chart.stand_ins.values()))
+            self._outcome.notes.append(f"Lined up through {shown}, with the Jacobian.")
+        self._outcome.doubt = self._doubt()
+        return self._outcome
+
+    def _doubt(self) -> str:
+        counted = self._old.probes[self._comparison.counted]
+        if self._comparison.unchecked().any():
+            return f"{self._sides[1]} could not be evaluated everywhere that the posterior lies"
+        if not len(counted):
+            return "no probe has a density above zero in both"
+        start = 0
+        for name, entry in self._old.variables.items():
+            values, start = counted[:, start : start + entry.size], start + entry.size
+            if entry.size and not entry.discrete and len(np.unique(values, axis=0)) < _FEWEST:
+                return f"too few probes of `{name}` have a density above zero in both"
+        return ""
+
+    def _term(self, change: Change) -> None:
+        old, new = change.group
+        names = min(filter(None, (new, old)), key=len)
+        worst = int(change.probes[0])
+        subject = _listed(new or old)
+        if old and new and old != new:
+            subject = f"{_listed(old)} in {self._sides[0]}, {_listed(new)} in {self._sides[1]}"
+        if change.support:
+            forbids, allows = self._sides if np.isneginf(change.old[worst]) else self._sides[::-1]
+            message = (
+                f"The support of {subject} has changed: {self._where(worst)} is impossible in "
+                f"{forbids}, and possible in {allows}."
+            )
+        else:
+            gap = abs(change.old[worst] - change.new[worst])
+            message = (
+                f"The log density of {subject} differs by more than a constant at "
+                f"{len(change.probes):,} of {self._outcome.counted:,} probes, by {gap:.3g} at "
+                f"{self._where(worst, names)}."
+            )
+            if not (old and new):
+                message += f" Only {self._sides[bool(new)]} has it."
+        rows = [
+            Row(self._where(at, names), float(change.old[at]), float(change.new[at]), agrees=False)
+            for at in change.probes[:_ROWS]
+        ]
+        self._add(names[0], message, rows, "Log density, less its value at probe 0.")
+
+    def _deterministics(self) -> None:
+        old, new = self._old.derived, self._new.derived
+        for side, mine, theirs in ((0, old, new), (1, new, old)):
+            for name in (name for name in mine if name not in theirs):
+                self._add(name, f"Only {self._sides[side]} has the Deterministic `{name}`.")
+        if not self._outcome.counted:
+            return
+        for name in (name for name in old if name in new):
+            wrong = differing(old[name], new[name], self._comparison)
+            if not wrong.any():
+                continue
+            if follows_reordered_data(old[name], new[name], self._comparison):
+                self._outcome.notes.append(f"The rows of `{name}` are reordered with the data.")
+                continue
+            size, probes = old[name].entry.size, np.flatnonzero(wrong.any(axis=1))
+            rows = []
+            for at in probes[:_ROWS]:
+                column = int(wrong[at].argmax())
+                label = self._where(at) + (f", element {column}" if 1 < size <= WHOLE else "")
+                values = (float(each[name].values[at, column]) for each in (old, new))
+                rows.append(Row(label, next(values), next(values), agrees=False))
+            message = (
+                f"The Deterministic `{name}` differs at {len(probes):,} of "
+                f"{self._outcome.counted:,} probes."
+            )
+            self._add(name, message, rows, "A checksum of its elements." if size > WHOLE else "")
+
+    def _add(
+        self, name: str, message: str, rows: list[Row] | None = None, caption: str = ""
+    ) -> None:
+        self._outcome.findings.append(Finding(CHANGED, name, message))
+        if rows:
+            table = Table(name, tuple(rows), "values", caption, (*self._sides, ""), agrees=False)
+            self._outcome.tables.append(table)
+
+    def _where(self, index: int, first: tuple[str, ...] = ()) -> str:
+        """Name a probe by the first few variables in which it differs from probe 0."""
+        row, anchor = self._old.probes[index], self._old.probes[0]
+        parts, start = {}, 0
+        for name, entry in self._old.variables.items():
+            values, before = row[start : start + entry.size], anchor[start : start + entry.size]
+            start += entry.size
+            for at in np.flatnonzero((values != before) | (index == 0))[:1]:
+                position = ", ".join(map(str, np.unravel_index(at, entry.shape)))
+                parts[name] = f"{name}{f'[{position}]' if position else ''} = {values[at]:.7g}"
+        shown = [parts[name] for name in sorted(parts, key=lambda name: name not in first)]
+        return f"probe {index} ({', '.join(shown[:2])}{', ...' if len(shown) > 2 else ''})"
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return " + ".join(f"`{name}`" for name in names[:3]) + more

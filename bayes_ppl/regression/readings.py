@@ -1,0 +1,182 @@
+"""What a model says at a set of probes: all that a snapshot keeps of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.regression.charts import Chart
+from bayes_ppl.regression.layout import Entry, align, describe
+
+WHOLE = 8  # a Deterministic with more elements than this is kept as a sketch
+
+_NUDGE = 1e-14  # a few dozen units in the last place
+_SAFETY = 100  # rounding is allowed this many times what a nudge shows of it
+
+
+@dataclass(frozen=True)
+class TermReading:
+    """One term's log density at each probe.
+
+    Attributes
+    ----------
+    rounds
+        Whether it may be the log of a computed probability, which near 0 or 1 loses its digits.
+    noise
+        How much of each value may be rounding error.
+    """
+
+    role: Literal["prior", "likelihood", "potential"]
+    rounds: bool
+    values: Matrix
+    noise: Matrix
+
+
+@dataclass(frozen=True)
+class DerivedReading:
+    """One Deterministic at each probe: `values` holds its elements, or a `sketch` of them.
+
+    If it has a row for each row of some data, `by_row` is a sketch that stays the same when both
+    are reordered together, and `row_order` is a number that then changes.
+    """
+
+    entry: Entry
+    values: Matrix
+    noise: Matrix
+    by_row: Matrix | None = None
+    row_order: float | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A model at `probes`, whose columns are the elements of `variables`.
+
+    `defined` is false at a probe where the model's density could not be established.
+    """
+
+    variables: Mapping[str, Entry]
+    probes: Matrix
+    terms: Mapping[str, TermReading]
+    derived: Mapping[str, DerivedReading]
+    defined: NDArray[np.bool_] = field(repr=False)
+
+    @property
+    def total(self) -> Matrix:
+        return sum((term.values for term in self.terms.values()), np.zeros(len(self.probes)))
+
+
+def weights(count: int) -> Matrix:
+    """Return the first weights of a sketch. They are part of the snapshot format, for good.
+
+    >>> weights(3).round(4)
+    array([ 1.2666, -0.6369, -1.4471])
+    """
+    mixed = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    uniform = (mixed >> np.uint64(40)).astype(float) / 2**23 - 1
+    return np.asarray(uniform + np.copysign(0.5, uniform))
+
+
+def sketch(values: Matrix) -> Matrix:
+    """Reduce each row to a weighted sum, its length, and a code for elements that are not finite.
+
+    Signed weights let rounding errors cancel, while a change to one element still shows.
+    """
+    finite = np.isfinite(values)
+    plain, each = np.where(finite, values, 0), weights(values.shape[1])
+    code = ~finite * 1.0 + np.isposinf(values) + 2 * np.isneginf(values)
+    return np.column_stack([plain @ each, np.linalg.norm(plain, axis=1), code @ each])
+
+
+def take_reading(chart: Chart, probes: Matrix, like: Reading | None = None) -> Reading:
+    """Evaluate a model at `probes`, with its Deterministics in the element order of `like`."""
+    space = chart.space
+    with np.errstate(all="ignore"):
+        own, volumes, errors = chart.locate(probes)
+        # Nudging the inputs in their last digits shows how much of a result is rounding.
+        nudge = _NUDGE * own * weights(space.size) * ~space.discrete
+        rows = [own, own + nudge, own - nudge] if nudge.any() else [own]
+        terms = _terms(chart, rows, volumes, errors)
+        total = sum((term.values for term in terms.values()), np.zeros(len(own)))
+        defined = total < np.inf
+        for term in terms.values():
+            defined &= np.isfinite(term.noise) | (np.isneginf(total) & np.isfinite(term.values))
+        for error in errors.values():
+            defined &= error < 1e-3
+        known = {} if like is None else like.derived
+        names = [*space.density.deterministics, *(n for n in known if n in space.variables)]
+        possible = defined & np.isfinite(total)
+        derived = {
+            name: _derived(space, name, rows, possible, known.get(name))
+            for name in names
+            if name not in chart.variables
+        }
+    return Reading(chart.variables, probes, terms, derived, defined)
+
+
+def _terms(
+    chart: Chart, rows: list[Matrix], volumes: Mapping[str, Matrix], errors: Mapping[str, Matrix]
+) -> dict[str, TermReading]:
+    space, stand_ins = chart.space, chart.stand_ins
+    terms = {
+        name: TermReading("prior", False, -volumes[name], 10 * errors[name]) for name in volumes
+    }
+    for name, stacked in space.log_terms(np.vstack(rows)).items():
+        values, *_ = nudged = stacked.reshape(len(rows), -1)
+        noise = _SAFETY * np.where(nudged == values, 0, abs(nudged - values)).max(axis=0)
+        if name in stand_ins:
+            sofar = terms[stand_ins[name]]
+            terms[stand_ins[name]] = TermReading(
+                "prior", False, sofar.values + values, sofar.noise + noise
+            )
+            continue
+        role = space.terms[name].role
+        assert role != "value"
+        computed = not all(space.variables[parent].discrete for parent in space.parents(name))
+        rounds = computed and (role == "potential" or space.is_count(name))
+        terms[name] = TermReading(role, rounds, values, noise)
+    return terms
+
+
+def _derived(
+    space: Space,
+    name: str,
+    rows: list[Matrix],
+    possible: NDArray[np.bool_],
+    like: DerivedReading | None,
+) -> DerivedReading:
+    entry = describe(space, name)
+    order = np.arange(entry.size) if like is None else align(name, like.entry, entry)
+    marks = _row_marks(space, entry, rows[0][:1])
+    count, width = len(possible), entry.size if entry.size <= WHOLE else 3
+    kept, noise, by_row = np.zeros((count, width)), np.zeros(count), np.zeros((count, 3))
+    for at in space.chunks(np.flatnonzero(possible), max(entry.size, space.work)):
+        values, *nudged = (space.named(name, each[at]) for each in rows)
+        kept[at] = values[:, order] if entry.size <= WHOLE else sketch(values[:, order])
+        for each in nudged:
+            change = np.nan_to_num(each - values, posinf=0, neginf=0)
+            noise[at] = np.maximum(noise[at], _SAFETY * np.linalg.norm(change, axis=1))
+        if marks is not None:
+            by_row[at] = sketch(np.sort(values * np.repeat(marks, entry.size // len(marks))))
+    if marks is None:
+        return DerivedReading(entry, kept, noise)
+    return DerivedReading(entry, kept, noise, by_row, float(marks @ weights(len(marks))))
+
+
+def _row_marks(space: Space, entry: Entry, anchor: Matrix) -> Matrix | None:
+    """Mark each row of the data by its log likelihood, if a Deterministic has as many rows."""
+    if not entry.shape or entry.size < 2:
+        return None
+    length, labels = entry.shape[0], entry.labels[0]
+    if labels is not None and labels != tuple(map(str, range(length))):
+        return None  # the labels say which row is which
+    logps = [
+        space.value(space.terms[name], anchor).reshape(length, -1).sum(axis=1)
+        for name in space.density.observed
+        if space.density.shape(name)[:1] == (length,)
+    ]
+    return 2 + np.sin(np.nan_to_num(sum(logps), neginf=0)) if logps else None

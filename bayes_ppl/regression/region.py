@@ -1,0 +1,208 @@
+"""Find, roughly, where a model's prior lies and where its data pull it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from bayes_ppl.adapter.limits import DEFAULT_MAX_BYTES, Limits
+from bayes_ppl.adapter.priors import gradient, prior_rows
+from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.supports import Supports
+
+BUDGET = 4e6  # numbers touched by one batch of moves that take an element at a time
+
+_PRIOR_DRAWS = 48
+_ALL_STATES = 512  # a discrete variable with no more states than this is tried in every one
+_IMPOSSIBLE = -1e100  # as a floor on each element, it ranks points by how much they violate
+
+
+@dataclass(frozen=True)
+class Region:
+    """Rows and scales on the sampler's scale.
+
+    Attributes
+    ----------
+    prior
+        Draws of the prior.
+    centre, scale
+        Where the posterior is, and its width along each continuous column.
+    states
+        For each discrete variable, values worth trying, with one past each end of its range.
+    """
+
+    prior: Matrix
+    centre: Matrix
+    scale: Matrix
+    states: dict[str, NDArray[np.int64]]
+
+
+def spread(rows: Matrix) -> Matrix:
+    """A standard deviation for each column that heavy tails do not upset, and never zero."""
+    low, high = np.quantile(rows, [0.16, 0.84], axis=0)
+    return np.where(high > low, (high - low) / 2, 1.0)
+
+
+def evenly(items: NDArray[np.intp], most: float) -> NDArray[np.intp]:
+    """At most `most` of `items`, evenly spaced, with the first and the last."""
+    if len(items) <= most:
+        return items
+    return items[np.linspace(0, len(items) - 1, max(int(most), 2)).round().astype(int)]
+
+
+def find_region(space: Space, rng: np.random.Generator, hints: Matrix | None = None) -> Region:
+    """Search from the best of some prior draws and `hints`. No part of this has to be exact."""
+    prior = prior_rows(space, _PRIOR_DRAWS, rng)
+    moving = np.zeros(space.loose_size, bool)
+    for name, variable in space.variables.items():
+        moving[space.loose_columns[name]] = not variable.discrete
+    typical = np.where(moving, np.median(prior, axis=0), prior[0])
+    starts = np.vstack([typical, prior, *([] if hints is None else [hints])])
+    states, width = _states(space, prior), spread(prior)
+    centre = _climb(space, starts[_score(space, starts).argmax()], width, states)
+    scale = np.zeros(space.loose_size)
+    if moving.any() and _score(space, centre[None])[0] > _IMPOSSIBLE:
+        centre, scale = _Fit(space, moving, rng).run(centre, width * moving)
+        centre = _climb(space, centre, width, states)
+    return Region(prior, centre, scale, states)
+
+
+def _score(space: Space, loose: Matrix) -> Matrix:
+    return space.total(space.own(loose), _IMPOSSIBLE)
+
+
+def _states(space: Space, prior: Matrix) -> dict[str, NDArray[np.int64]]:
+    if not space.discrete.any():
+        return {}
+    program = space.density.program
+    ranges = Supports(program, Limits(program, DEFAULT_MAX_BYTES)).ranges
+    states = {}
+    for (name, variable), (low, high) in zip(space.variables.items(), ranges, strict=True):
+        if not (variable.discrete and variable.size):
+            continue
+        if high - low < _ALL_STATES:
+            values = np.arange(low - 1, high + 2)
+        else:
+            drawn = prior[:, space.loose_columns[name]]
+            least, most = drawn.min(), drawn.max()
+            beyond = np.r_[1:17, 16 * 2 ** np.arange(1, 13)]
+            values = np.r_[np.linspace(least, most, 64), least - beyond, most + beyond]
+            values = np.clip(np.r_[values, low - 1, low, high, high + 1], low - 1, high + 1)
+        states[name] = np.unique(values[abs(values) < 2**53].astype(np.int64))
+    return states
+
+
+def _climb(
+    space: Space, row: Matrix, width: Matrix, states: dict[str, NDArray[np.int64]]
+) -> Matrix:
+    """Improve discrete elements, and leave an impossible start, by many single moves at once."""
+    score = _score(space, row[None])[0]
+    for _ in range(12):
+        moves: list[tuple[NDArray[np.intp], Matrix]] = []
+        for name, columns in space.loose_columns.items():
+            if name in states:
+                moves += [(columns, state) for state in states[name]]
+                single = evenly(columns, BUDGET / space.work / len(states[name]))
+                moves += [(each, state) for each in single[:, None] for state in states[name]]
+            elif score <= _IMPOSSIBLE:
+                steps = np.outer(np.r_[4.0 ** np.arange(-2, 9), -(4.0 ** np.arange(-2, 9))], 1)
+                moves += [(columns, row[columns] + step * width[columns]) for step in steps]
+        moves = [moves[i] for i in evenly(np.arange(len(moves)), 64 + BUDGET / space.work)]
+        if not moves:
+            break
+        tried = np.tile(row, (len(moves), 1))
+        for each, (columns, values) in zip(tried, moves, strict=True):
+            each[columns] = values
+        scores = _score(space, tried)
+        combined, taken = [row], np.zeros(len(row), bool)
+        for index in np.argsort(-scores, kind="stable")[: (scores > score).sum()]:
+            if not taken[moves[index][0]].any():
+                taken[moves[index][0]] = True
+                combined.append(combined[-1].copy())
+                combined[-1][moves[index][0]] = moves[index][1]
+        if len(combined) == 1:
+            break
+        counts = np.unique(np.geomspace(1, len(combined) - 1, 8).round().astype(int))
+        tried = np.array([combined[count] for count in counts])
+        scores = _score(space, tried)
+        row, score = tried[scores.argmax()], scores.max()
+    return row
+
+
+class _Fit:
+    """Fit independent normals to the posterior, judging them at four fixed points.
+
+    A mode would not do: that of a hierarchical model lies in the neck of its funnel, far from
+    the posterior's mass, and says nothing about scale.
+    """
+
+    def __init__(self, space: Space, moving: NDArray[np.bool_], rng: np.random.Generator) -> None:
+        self._space, self._moving = space, np.flatnonzero(moving)
+        signs = rng.choice([-1.0, 1.0], (2, space.loose_size))
+        self._signs = np.vstack([signs, -signs])
+        cost = len(self._moving) * space.work
+        self._gradient = gradient(space) if cost > 3e4 else None
+        self._stages = 8 if self._gradient else int(np.clip(3e6 / cost, 1, 8))
+
+    def run(self, centre: Matrix, scale: Matrix) -> tuple[Matrix, Matrix]:
+        for stage in range(self._stages):
+            tries = [scale * factor for factor in 10.0 ** np.arange(-9 if stage == 0 else -1, 1)]
+            rows = np.vstack([centre + each * self._signs for each in tries])
+            values = self._density(rows).reshape(len(tries), -1).mean(axis=1)
+            values += [np.log(each[self._moving]).sum() for each in tries]
+            scale = tries[values.argmax()]
+            if not np.isfinite(values.max()):
+                break
+            centre, scale, gain = self._stage(centre, scale)
+            if gain < 0.3 + 0.01 * len(self._moving):
+                break
+        return centre, scale
+
+    def _density(self, loose: Matrix) -> Matrix:
+        log_jacobian = np.zeros(len(loose))
+        total = self._space.total(self._space.own(loose, log_jacobian)) + log_jacobian
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def _slopes(self, rows: Matrix, scale: Matrix) -> tuple[Matrix, Matrix]:
+        """The density at rows, and its slope along each moving column in units of `scale`."""
+        moving = self._moving
+        if self._gradient:
+            slopes = np.full((len(rows), len(moving)), np.nan)
+            with suppress(ValueError, IndexError):  # a failed check, far from the posterior
+                slopes = np.array([self._gradient(row) for row in rows]) * scale[moving]
+            return self._density(rows), slopes
+        values = []
+        for part in np.array_split(np.r_[-1, moving], 1 + len(moving) * len(scale) // 10**6):
+            nudged = np.repeat(rows[:, None], len(part), axis=1)
+            nudged[:, np.arange(len(part)), part] += 1e-4 * scale[part] * (part >= 0)
+            values.append(self._density(nudged.reshape(-1, len(scale))).reshape(len(rows), -1))
+        table = np.hstack(values)
+        return table[:, 0], (table[:, 1:] - table[:, :1]) / 1e-4
+
+    def _stage(self, centre: Matrix, scale: Matrix) -> tuple[Matrix, Matrix, float]:
+        moving, count = self._moving, len(self._moving)
+        seen: list[tuple[float, Matrix, Matrix]] = []
+
+        def loss(change: Matrix) -> tuple[float, Matrix]:
+            shift, stretch = change[:count], np.clip(change[count:], -8, 4)
+            mean, width = centre.copy(), scale.copy()
+            mean[moving] += shift * scale[moving]
+            width[moving] *= np.exp(stretch)
+            values, slopes = self._slopes(mean + width * self._signs, width)
+            value = float(-values.mean() - stretch.sum())
+            if not (np.isfinite(value) and np.isfinite(slopes).all()):
+                # L-BFGS backs away from a high value, but gives up at an infinite one.
+                return (seen[0][0] if seen else 0.0) + count, np.zeros(2 * count)
+            if not seen or value < seen[-1][0]:
+                seen[1:] = [(value, mean, width)]
+            along = slopes.mean(axis=0) / np.exp(stretch)
+            across = (slopes * self._signs[:, moving]).mean(axis=0) + 1
+            return value, -np.r_[along, across * (stretch == change[count:])]
+
+        options = {"maxfun": 25, "maxiter": 25, "gtol": 0.05, "ftol": 1e-12}
+        minimize(loss, np.zeros(2 * count), jac=True, method="L-BFGS-B", options=options)
+        if not seen:
+            return centre, scale, 0.0
+        return seen[-1][1], seen[-1][2], seen[0][0] - seen[-1][0]

@@ -1,0 +1,120 @@
+"""Record a model in a file, and check a model against that file."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from bayes_ppl.adapter.space import Space
+from bayes_ppl.errors import BayesError, IntractableError
+from bayes_ppl.regression.charts import Chart, free_entries
+from bayes_ppl.regression.inversion import UnalignedError
+from bayes_ppl.regression.marginals import Answers
+from bayes_ppl.regression.probing import probe, read
+from bayes_ppl.regression.readings import Reading, take_reading
+from bayes_ppl.regression.snapshot_format import Snapshot, dumps
+from bayes_ppl.regression.snapshot_reader import loads
+from bayes_ppl.regression.verdicts import Reference, conclude
+from bayes_ppl.reports.records import Report
+
+MAX_FILE_BYTES = 100_000_000
+
+_SIDES = ("the snapshot", "the model")
+
+
+def load(path: Path) -> Snapshot | None:
+    """Read a snapshot file; None if there is none."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise BayesError(f"is over {MAX_FILE_BYTES // 10**6} MB, so it is not a snapshot.")
+        return loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise BayesError(f"The snapshot {path} cannot be read: {error.strerror}.") from None
+    except BayesError as error:
+        raise BayesError(f"The snapshot {path} {error} It was left as it is.") from None
+
+
+def verify(model: Any, snapshot: Snapshot) -> Report:
+    """Check a model against a snapshot, by the rules of `equivalent`."""
+    return _verify(Answers(Space(model), cheap=True), snapshot)
+
+
+def _verify(answers: Answers, snapshot: Snapshot) -> Report:
+    def no_joint(*_: object) -> bool:
+        raise IntractableError("a snapshot does not keep how they depend on each other")
+
+    kept = snapshot.marginals
+    reference = Reference(snapshot.entries, lambda: kept, lambda _: kept, no_joint)
+    with np.errstate(all="ignore"):
+        return conclude(probe(snapshot.reading, answers.space, _SIDES), reference, answers, _SIDES)
+
+
+def record(model: Any, previous: Snapshot | None = None) -> str | None:
+    """Return the text of a model's snapshot; None if `previous` describes it already."""
+    answers = Answers(Space(model), cheap=True)
+    space = answers.space
+    variables = free_entries(space)
+    same_variables = previous is not None and [*previous.reading.variables.items()] == [
+        *variables.items()
+    ]
+    if previous is not None and same_variables and _verify(answers, previous).ok:
+        if previous.reading.terms.keys() == space.terms.keys():
+            return None
+    try:
+        reading = read(space, variables, answers.hints())
+    except UnalignedError as error:
+        raise BayesError(f"The model cannot be recorded: {error}. Try `model.debug()`.") from None
+    if previous is not None and same_variables:
+        reading = _at_old_probes(space, previous.reading, reading) or reading
+    text = dumps(Snapshot(reading, answers.marginals()))
+    # A snapshot that its own model fails would be useless, as from a density that is random.
+    try:
+        report = _verify(answers, loads(text.encode()))
+    except BayesError as error:
+        raise BayesError(f"The model cannot be recorded: its snapshot {error}") from None
+    if not report.ok:
+        raise BayesError(f"The model cannot be recorded.\n\n{replace(report, name='Read back')}")
+    return text
+
+
+def _at_old_probes(space: Space, old: Reading, fresh: Reading) -> Reading | None:
+    """Read a slightly changed model at its old probes, so that the diff shows what changed."""
+    new = take_reading(Chart(space, old.variables), old.probes)
+    possible = np.isfinite(old.total)
+    if not (new.defined.all() and np.array_equal(possible, np.isfinite(new.total))):
+        return None
+    if new.total[0] < fresh.total[0] - 5 - 2 * np.sqrt(space.size):
+        return None  # the posterior has moved away
+    if old.terms.keys() != new.terms.keys():
+        return None
+    for name in old.terms:
+        before, after = (each.terms[name].values[possible] for each in (old, new))
+        before, after = before - before[0], after - after[0]
+        if (abs(after - before) > 3 + abs(before) / 2).any():
+            return None
+    return new
+
+
+def save(path: Path, text: str) -> None:
+    """Write a file whole or not at all."""
+    temporary = path.with_name(f".{uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = temporary.open("xb")
+        try:
+            with file:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise BayesError(
+            f"The snapshot {path} cannot be written: {error.strerror}. No snapshot was damaged."
+        ) from None
