@@ -1,7 +1,10 @@
-"""Check probabilistic programs against known answers."""
+"""Check probabilistic programs against known answers.
+
+Names are imported on first use, so ``import bayes_ppl`` loads neither PyMC nor NumPy.
+"""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from bayes_ppl.errors import (
     BayesError,
@@ -10,24 +13,93 @@ from bayes_ppl.errors import (
     NotAPartitionError,
 )
 
+if TYPE_CHECKING:
+    from bayes_ppl.checks.check import assert_posterior, check
+    from bayes_ppl.checks.compare import compare
+    from bayes_ppl.closed.counts import (
+        BetaBinomial,
+        DirichletMultinomial,
+        GammaExponential,
+        GammaPoisson,
+    )
+    from bayes_ppl.closed.discrete import Discrete
+    from bayes_ppl.closed.normal import (
+        LinearRegression,
+        NormalInverseGamma,
+        NormalInverseGammaRegression,
+        NormalKnownVariance,
+    )
+    from bayes_ppl.closed.numbers import read_number
+    from bayes_ppl.example import Example
+    from bayes_ppl.inference.exact import exact
+    from bayes_ppl.inference.posterior import Posterior
+    from bayes_ppl.regression.calibrate import calibrate
+    from bayes_ppl.regression.equivalent import equivalent
+    from bayes_ppl.reports.records import Finding, Report, Verdict
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BayesError",
+    "BetaBinomial",
+    "DirichletMultinomial",
+    "Discrete",
+    "Example",
+    "Finding",
+    "GammaExponential",
+    "GammaPoisson",
+    "ImpossibleEvidenceError",
+    "IntractableError",
+    "LinearRegression",
+    "NormalInverseGamma",
+    "NormalInverseGammaRegression",
+    "NormalKnownVariance",
+    "NotAPartitionError",
+    "Posterior",
+    "Report",
+    "Verdict",
+    "assert_posterior",
+    "calibrate",
+    "check",
+    "compare",
+    "equivalent",
+    "exact",
+    "read_number",
+]
+
 _HOMES = {
+    "BetaBinomial": "closed.counts",
+    "DirichletMultinomial": "closed.counts",
     "Discrete": "closed.discrete",
+    "Example": "example",
     "Finding": "reports.records",
+    "GammaExponential": "closed.counts",
+    "GammaPoisson": "closed.counts",
+    "LinearRegression": "closed.normal",
+    "NormalInverseGamma": "closed.normal",
+    "NormalInverseGammaRegression": "closed.normal",
+    "NormalKnownVariance": "closed.normal",
+    "Posterior": "inference.posterior",
     "Report": "reports.records",
     "Verdict": "reports.records",
-    "Posterior": "inference.posterior",
-    "exact": "inference.exact",
-    "check": "checks.check",
     "assert_posterior": "checks.check",
+    "calibrate": "regression.calibrate",
+    "check": "checks.check",
     "compare": "checks.compare",
     "equivalent": "regression.equivalent",
-    "calibrate": "regression.calibrate",
+    "exact": "inference.exact",
+    "read_number": "closed.numbers",
 }
 
-__all__ = ["BayesError", "ImpossibleEvidenceError", "IntractableError", "NotAPartitionError"]
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'bayes_ppl' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"bayes_ppl.{_HOMES[name]}"), name)
+        return value
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'bayes_ppl' has no attribute {name!r}")
-    return getattr(import_module(f"bayes_ppl.{_HOMES[name]}"), name)
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

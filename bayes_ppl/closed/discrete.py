@@ -16,6 +16,7 @@ from bayes_ppl.closed.tables import (
     read_partition,
     suggest_state,
 )
+from bayes_ppl.closed.working import Step, record
 from bayes_ppl.errors import BayesError, ImpossibleEvidenceError, NotAPartitionError
 
 Probability: TypeAlias = Fraction | float
@@ -106,8 +107,10 @@ class Discrete(Mapping[Any, Probability]):
         Fraction(363, 511)
         """
         joint = self._joint(likelihoods, must_be_possible=True)
-        total = sum(joint.values())
-        return self.computed({state: self._like(p / total) for state, p in joint.items()})
+        total = sum(joint.values(), Fraction())
+        posterior = self.computed({state: self._like(p / total) for state, p in joint.items()})
+        record(Step(self, joint, total, posterior))
+        return posterior
 
     def history(self, *likelihoods: Likelihood) -> list[Discrete]:
         """Return the prior, then the posterior after each observation in turn.

@@ -1,0 +1,92 @@
+"""An example with its file's defaults filled in, ready to solve, build and check."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from bayes_ppl.errors import BayesError
+from bayes_ppl.reports.records import Report, Verdict
+
+
+@dataclass(frozen=True)
+class Case:
+    """One example of one file. `verdict` is the verdict that it must get."""
+
+    name: str
+    summary: str
+    story: str
+    path: Path
+    closed_form: Callable[..., Any] | None
+    model: Callable[..., Any]
+    numbers: Mapping[str, Any]
+    verdict: Verdict
+    options: Mapping[str, Any]
+
+    @property
+    def broken(self) -> bool:
+        """Whether the example holds a mistake on purpose."""
+        return self.verdict != Verdict.PASS
+
+    @property
+    def needs_draws(self) -> bool:
+        """Whether its mistake shows only in the sampler's draws."""
+        return self.verdict not in (Verdict.PASS, Verdict.MODEL_MISMATCH)
+
+    @property
+    def mistake(self) -> str:
+        """What a broken example gets wrong: the docstrings of its two functions."""
+        functions = [self.closed_form, self.model] if self.broken else []
+        return " ".join(inspect.getdoc(f) or "" for f in functions if inspect.isfunction(f)).strip()
+
+    def expected(self, **numbers: Any) -> Any:
+        """Return the closed form's answer, or None if the file has no closed form."""
+        if self.closed_form is None:
+            return None
+        answer = self._call(self.closed_form, "closed_form", numbers)
+        if not isinstance(answer, Mapping):
+            raise BayesError(
+                f"closed_form must return a dict such as {{'coin': posterior}}, but {_gave(answer)}"
+            )
+        return answer
+
+    def build(self, **numbers: Any) -> Any:
+        """Return the PyMC model."""
+        import pymc as pm
+
+        model = self._call(self.model, "model", numbers)
+        if not isinstance(model, pm.Model):
+            raise BayesError(f"model must return the pm.Model that it builds, but {_gave(model)}")
+        return model
+
+    def check(self, **options: Any) -> Report:
+        """Run `bayes_ppl.check`, with `options` on top of the file's own."""
+        from bayes_ppl.checks.check import check
+
+        report = check(self.build(), self.expected(), **{**self.options, **options})
+        return replace(report, name=self.name)
+
+    def _call(self, function: Callable[..., Any], role: str, numbers: Mapping[str, Any]) -> Any:
+        """Call one of the two functions, with those of the numbers that it takes."""
+        numbers = {**self.numbers, **numbers}
+        for name in numbers:
+            if not any(f and _takes(f, name) for f in (self.closed_form, self.model)):
+                raise BayesError(f"Neither closed_form nor model has a parameter {name!r}.")
+        taken = {name: value for name, value in numbers.items() if _takes(function, name)}
+        try:
+            inspect.signature(function).bind(**taken)
+        except TypeError as error:
+            raise BayesError(f"{role} is {error}. Give the parameter a default value.") from None
+        return function(**taken)
+
+
+def _takes(function: Callable[..., Any], name: str) -> bool:
+    parameters = inspect.signature(function).parameters
+    return name in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def _gave(value: object) -> str:
+    if value is None:
+        return "it returned None. Is the `return` missing?"
+    return f"it returned a {type(value).__name__}."

@@ -1,0 +1,45 @@
+"""How an example file declares its examples."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Example:
+    """One entry in a file's ``EXAMPLES`` list. A file with a single example needs none.
+
+    Parameters
+    ----------
+    name
+        What the command line calls it.
+    summary
+        One line for ``bayes-ppl list``; by default the first line of the file's docstring.
+    numbers
+        Keyword arguments for the closed form and the model.
+    closed_form, model
+        Functions to use in place of the file's ``closed_form`` and ``model``.
+    verdict
+        The verdict it must get. Anything but ``"pass"`` marks it as deliberately broken.
+    options
+        Keyword arguments for `check`, on top of the file's ``OPTIONS``.
+
+    Examples
+    --------
+    >>> Example("coin_3", "Three heads in a row", numbers={"heads": 3}).broken
+    False
+    """
+
+    name: str
+    summary: str = ""
+    _: KW_ONLY
+    numbers: Mapping[str, Any] = field(default_factory=dict)
+    closed_form: Callable[..., Any] | None = None
+    model: Callable[..., Any] | None = None
+    verdict: str = "pass"
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def broken(self) -> bool:
+        """Whether the example holds a mistake on purpose."""
+        return self.verdict != "pass"
