@@ -33,6 +33,10 @@ if TYPE_CHECKING:
     from bayes_ppl.example import Example
     from bayes_ppl.inference.exact import exact
     from bayes_ppl.inference.posterior import Posterior
+    from bayes_ppl.plots.density import plot_density
+    from bayes_ppl.plots.error import plot_error
+    from bayes_ppl.plots.frequencies import plot_frequencies
+    from bayes_ppl.plots.updates import plot_updates
     from bayes_ppl.regression.calibrate import calibrate
     from bayes_ppl.regression.equivalent import equivalent
     from bayes_ppl.reports.records import Finding, Report, Verdict
@@ -64,6 +68,10 @@ __all__ = [
     "compare",
     "equivalent",
     "exact",
+    "plot_density",
+    "plot_error",
+    "plot_frequencies",
+    "plot_updates",
     "read_number",
 ]
 
@@ -88,6 +96,10 @@ _HOMES = {
     "compare": "checks.compare",
     "equivalent": "regression.equivalent",
     "exact": "inference.exact",
+    "plot_density": "plots.density",
+    "plot_error": "plots.error",
+    "plot_frequencies": "plots.frequencies",
+    "plot_updates": "plots.updates",
     "read_number": "closed.numbers",
 }
 

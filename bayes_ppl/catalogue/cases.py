@@ -1,13 +1,13 @@
-"""An example with its file's defaults filled in, ready to solve, build and check."""
+"""An example with its file's defaults filled in, ready to solve and build."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bayes_ppl.errors import BayesError
-from bayes_ppl.reports.records import Report, Verdict
+from bayes_ppl.reports.records import Verdict
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,6 @@ class Case:
         if not isinstance(model, pm.Model):
             raise BayesError(f"model must return the pm.Model that it builds, but {_gave(model)}")
         return model
-
-    def check(self, **options: Any) -> Report:
-        """Run `bayes_ppl.check`, with `options` on top of the file's own."""
-        from bayes_ppl.checks.check import check
-
-        report = check(self.build(), self.expected(), **{**self.options, **options})
-        return replace(report, name=self.name)
 
     def _call(self, function: Callable[..., Any], role: str, numbers: Mapping[str, Any]) -> Any:
         """Call one of the two functions, with those of the numbers that it takes."""

@@ -138,8 +138,8 @@ def _closed_form(example: Example, names: Mapping[str, Any]) -> Callable[..., An
     near += [name for name in ("expected", "answer", "posterior") if name in spellings]
     if near and "closed_form" not in names:
         raise BayesError(
-            f"There is no `closed_form`. If `{spellings[near[0]]}` is the answer you expect, rename "
-            "it. To check the sampler alone, write `closed_form = None`."
+            f"There is no `closed_form`. If `{spellings[near[0]]}` is the answer you expect, "
+            "rename it. To check the sampler alone, write `closed_form = None`."
         )
     return None
 

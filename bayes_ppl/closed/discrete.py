@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, ValuesView
 from fractions import Fraction
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from bayes_ppl.closed.display import as_html, as_repr, as_text
 from bayes_ppl.closed.numbers import format_number, read_probability, read_weight
@@ -18,6 +18,9 @@ from bayes_ppl.closed.tables import (
 )
 from bayes_ppl.closed.working import Step, record
 from bayes_ppl.errors import BayesError, ImpossibleEvidenceError, NotAPartitionError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Probability: TypeAlias = Fraction | float
 
@@ -235,6 +238,12 @@ class Discrete(Mapping[Any, Probability]):
         """
         highest = max(self.values())
         return tuple(state for state, p in self.items() if p == highest)
+
+    def plot(self, *, prior: Mapping[Any, Any] | None = None, ax: Axes | None = None) -> Axes:
+        """Draw the probabilities as bars, beside a `prior` if one is given, and return the axes."""
+        from bayes_ppl.plots.states import plot_states
+
+        return plot_states(self, prior=prior, ax=ax)
 
     def _like(self, number: Fraction) -> Probability:
         """Keep a float table's results in floats, so that they never pose as exact."""

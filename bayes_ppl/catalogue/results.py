@@ -1,0 +1,97 @@
+"""What came of checking one example."""
+
+import inspect
+import textwrap
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bayes_ppl.catalogue.cases import Case
+from bayes_ppl.closed.working import Step, working
+from bayes_ppl.reports.records import Report, Verdict
+
+
+@dataclass(frozen=True)
+class Result:
+    """An example and its report, as plain data that can pass between processes.
+
+    Attributes
+    ----------
+    wanted
+        The verdict that the example must get.
+    report
+        None if the example was skipped because it needs draws.
+    steps
+        The working of a discrete closed form.
+    extra
+        Whatever was made from the report while it still had its draws, such as a plot.
+    """
+
+    name: str
+    report: Report | None
+    wanted: Verdict = Verdict.PASS
+    summary: str = ""
+    story: str = ""
+    mistake: str = ""
+    closed_form_source: str = ""
+    model_source: str = ""
+    steps: tuple[Step, ...] = ()
+    extra: Any = None
+
+    @property
+    def broken(self) -> bool:
+        """Whether the example holds a mistake on purpose."""
+        return self.wanted != Verdict.PASS
+
+    @property
+    def outcome(self) -> str:
+        """``passed``, ``caught`` or ``skipped`` if all is well, and otherwise ``FAILED``."""
+        if self.report is None:
+            return "skipped"
+        if self.report.verdict != self.wanted:
+            return "FAILED"
+        return "caught" if self.broken else "passed"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the entry that ``--json`` prints."""
+        head = {"name": self.name, "broken": self.broken, "wanted": str(self.wanted)}
+        if self.report is None:
+            return {**head, "reason": "needs draws"}
+        as_wanted = self.report.verdict == self.wanted
+        return {**head, "as_wanted": as_wanted, **self.report.to_dict(), "name": self.name}
+
+    def without_draws(self) -> "Result":
+        """Let go of the draws and the live posteriors, which are large and do not pickle."""
+        if self.report is None:
+            return self
+        tables = (replace(t, expected=None, implied=None, draws=None) for t in self.report.tables)
+        return replace(self, report=replace(self.report, tables=tuple(tables), idata=None))
+
+
+def check_case(case: Case, **options: Any) -> Result:
+    """Check an example, unless it needs draws and `options` forbid them."""
+    from bayes_ppl.checks.check import check
+
+    with working() as steps:
+        expected = case.expected()
+    report = None
+    if not (case.needs_draws and options.get("sample") is False):
+        report = check(case.build(), expected, **{**case.options, **options})
+        report = replace(report, name=case.name)
+    return Result(
+        name=case.name,
+        report=report,
+        wanted=case.verdict,
+        summary=case.summary,
+        story=case.story,
+        mistake=case.mistake,
+        closed_form_source=_source(case.closed_form, case),
+        model_source=_source(case.model, case),
+        steps=tuple(steps),
+    )
+
+
+def _source(function: Any, case: Case) -> str:
+    """Return the text of a function that the example's own file defines."""
+    if inspect.isfunction(function) and inspect.getfile(function) == str(case.path.absolute()):
+        return textwrap.dedent(inspect.getsource(function))
+    return ""

@@ -1,0 +1,52 @@
+"""Check built-in examples, or your own files, against their known answers."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.epilog = (
+        "Exit 0: every right example passed and every broken one was caught. Exit 1: not so. "
+        "Exit 2: bad usage or input."
+    )
+    add = parser.add_argument
+    add("targets", nargs="*", metavar="NAME|FILE.py", help="default: every built-in example")
+    add("--json", action="store_true", help="print only JSON on standard output")
+    add("--seed", type=_at_least(0), metavar="N", help="the sampler's seed (default: 0)")
+    add("--no-sample", action="store_true", help="compare only the closed form and the model")
+    add(
+        "--jobs",
+        type=_at_least(1),
+        default=2,  # each loads PyMC, and more would take over a gigabyte
+        metavar="N",
+        help="how many built-in examples to sample at once (default: 2)",
+    )
+
+
+def run(args: Namespace) -> int:
+    """Check every target, and return 1 if any gets the wrong verdict."""
+    from bayes_ppl.catalogue.builtin import catalogue
+    from bayes_ppl.catalogue.running import read_target
+    from bayes_ppl.cli.progress import check_with_progress
+    from bayes_ppl.cli.reporting import print_json, print_result, print_summary
+
+    targets = list(dict.fromkeys(map(read_target, args.targets or catalogue())))
+    options = {"sample": False} if args.no_sample else {}
+    if args.seed is not None:
+        options["random_seed"] = args.seed
+    results = check_with_progress(targets, options, args.jobs, None if args.json else print_result)
+    if args.json:
+        print_json(results)
+    else:
+        print_summary(results)
+    return int(any(result.outcome == "FAILED" for result in results))
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.strip().isdecimal() or len(text) > 100 or int(text) < least:
+            raise ArgumentTypeError(f"expected a whole number from {least} up, not {text!r}")
+        return int(text)
+
+    return read

@@ -1,0 +1,47 @@
+"""Print the results of ``bayes-ppl check``."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from bayes_ppl.catalogue.results import Result
+from bayes_ppl.cli.terminal import COLOURS, Terminal
+
+
+def print_result(result: Result) -> None:
+    """Print one example's report."""
+    out, style = Terminal(), f"bold {COLOURS[result.outcome]}"
+    if result.report is None:
+        out.say(f"{result.name}: skipped, since only draws can show its mistake\n", style)
+        return
+    title, _, body = str(result.report).partition("\n")
+    out.say(title + (f" (broken on purpose: {result.outcome})" if result.broken else ""), style)
+    if result.summary:
+        out.say(f"  {result.summary}", "italic")
+    out.say(body + "\n")
+
+
+def print_summary(results: Sequence[Result]) -> None:
+    """Print a line for each example, if there are several, and the totals."""
+    out = Terminal()
+    if len(results) > 1:
+        out.table(["example", "verdict", "outcome", "cause"], map(_row, results))
+    counts = Counter(result.outcome for result in results)
+    out.say(", ".join(f"{counts[name]} {name}" for name in COLOURS if counts[name]) + ".", "bold")
+
+
+def print_json(results: Sequence[Result]) -> None:
+    """Print the results as one JSON object. What was skipped has no verdict, and is kept apart."""
+    document = {"results": [r.to_dict() for r in results if r.report is not None]}
+    if skipped := [r.to_dict() for r in results if r.report is None]:
+        document["skipped"] = skipped
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def _row(result: Result) -> list[str]:
+    if result.report is None:
+        return [result.name, "", result.outcome, "needs draws"]
+    causes = dict.fromkeys(finding.kind for finding in result.report.findings)
+    if result.broken and result.outcome == "FAILED":
+        causes = {f"should be {result.wanted}": None}
+    return [result.name, result.report.verdict, result.outcome, ", ".join(causes)]
