@@ -1,0 +1,178 @@
+"""What a learner is told. The causes of a wrong answer come from the ordinary diagnosis."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from bayes_ppl.closed.tables import suggest_state
+from bayes_ppl.errors import BayesError
+from bayes_ppl.learn.library import Exercise, exercises
+from bayes_ppl.reports.records import Finding, Report, Verdict
+
+# The diagnosis speaks to someone who wrote the closed form. A learner wrote the model.
+_TURNED_ROUND = {
+    r"your answer": "the right answer",
+    r"\byours\b": "the right answer's",
+    r"\byou at\b": "the right answer at",
+    r"\bthe model\b": "your model",
+    r"\bThe model\b": "Your model",
+    r" If it is new evidence, the right answer leaves it out\.": "",
+    r"A hypothesis is missing from the right answer": "A hypothesis too many",
+    r"Add it to your calculation, or take": "Take",
+    r"Evidence counted twice in the right answer": "Evidence left out",
+    r"Either the right answer uses it twice, or your": "Your",
+}
+_PASTED = (
+    "The answer is pasted in as the prior: no observation changes it. Give the prior that the "
+    "story gives, add what was seen with `observed=`, and let PyMC do the update."
+)
+
+
+def addressed(report: Report, exercise: Exercise) -> Report:
+    """Title a report, speak to the model's author, and say what to do next."""
+    following = exercises()[exercises().index(exercise) + 1 :]
+    if not report.ok:
+        step = f"For a hint: bayes-ppl learn {exercise.name} --hint"
+    elif following:
+        step = f"Next: bayes-ppl learn {following[0].name}"
+    else:
+        step = "That was the last exercise."
+    headings = ("right answer", "your model", "")
+    return replace(
+        report,
+        name=exercise.name,
+        tables=tuple(replace(table, headings=headings) for table in report.tables),
+        findings=tuple(replace(f, message=_turned_round(f.message)) for f in report.findings),
+        notes=(*map(_turned_round, report.notes), step),
+        skipped=dict.fromkeys(report.skipped, "exercises are graded without sampling"),
+    )
+
+
+def right(story: Report, exercise: Exercise) -> Report:
+    """The model gives the right answer for every set of numbers."""
+    sets = len(exercise.other_numbers)
+    return replace(story, summary=f"Right, for the story's numbers and for {sets} other sets.")
+
+
+def wrong(story: Report, unused: Sequence[str], *, pasted: bool, untouched: bool) -> Report:
+    """The model is wrong for the story's own numbers."""
+    summary = "Not yet: your model's posterior is not the right answer."
+    if untouched:
+        summary = "This is the starter as it came, bug included. Change it, and save the file."
+    if pasted:
+        message = (
+            "Your model depends neither on the story's numbers nor on an observation, as when an "
+            "answer is pasted in as the prior. Build it from the function's arguments, and add "
+            "what was seen with `observed=`."
+        )
+        return replace(story, summary=summary, findings=(_finding("pasted-answer", message),))
+    return replace(story, summary=summary, notes=(*story.notes, *_no_effect(unused)))
+
+
+def story_only(
+    other: Report, numbers: Mapping[str, Any], unused: Sequence[str], *, pasted: bool
+) -> Report:
+    """The model is right for the story's numbers, and wrong for `numbers`."""
+    given = ", ".join(f"{name}={value!r}" for name, value in numbers.items())
+    summary = f"Right for the story's numbers, but grading also varies them. It fails for {given}."
+    if pasted:
+        return replace(other, summary=summary, findings=(_finding("pasted-answer", _PASTED),))
+    if unused:
+        message = (
+            f"{_no_effect(unused)[0]} Where the story's numbers are typed into the model, use the "
+            "function's arguments instead, under the names that the starter gave them."
+        )
+        return replace(
+            other, summary=summary, findings=(_finding("hard-coded", message),), notes=()
+        )
+    advice = "Look for a number, or the length of a list, that is typed in from the story."
+    return replace(other, summary=summary, notes=(*other.notes, advice))
+
+
+def solved_on_paper(story: Report) -> Report:
+    """The model's prior is a formula for the posterior."""
+    return replace(
+        story,
+        verdict=Verdict.MODEL_MISMATCH,
+        summary="The numbers are right, but you did the update, and the exercise is to model it.",
+        findings=(_finding("pasted-answer", _PASTED),),
+    )
+
+
+def not_started() -> Report:
+    """The starter has not been changed."""
+    return failure(
+        "not-started",
+        "The function `model` is still as it came. Write your code at the comments marked "
+        '"To do", save the file, and check it again.',
+    )
+
+
+def missing_variable(name: str, model: Any) -> Report:
+    """The model has no unknown of the name that the story asks for."""
+    unknowns = [each.name for each in (*model.free_RVs, *model.deterministics)]
+    if name in [each.name for each in model.observed_RVs]:
+        message = (
+            f"`{name}` is what the story asks about, so it must stay unknown. Move `observed=` to "
+            "the variable for what was seen."
+        )
+    else:
+        message = (
+            f'The story asks about a variable called "{name}", and your model has none. The name '
+            f'is the text in quotes, as in pm.Bernoulli("{name}", ...).'
+        )
+        if close := [n for n in unknowns if "Did you mean" in suggest_state(name, [n])] or unknowns:
+            message += f" Is it the one that you called {' or '.join(map(repr, close[:4]))}?"
+    return failure("missing-variable", message, name)
+
+
+def impossible(error: BayesError) -> Report:
+    """The model gives what was seen a probability of zero."""
+    return failure(
+        "impossible-evidence",
+        f"In your model, what was seen cannot happen. {error} Check the `observed=` values, and "
+        "that probabilities lie between 0 and 1.",
+    )
+
+
+def unusable(error: BayesError) -> Report:
+    """The variable cannot be compared, as when it is continuous and should be discrete."""
+    kind = re.match(r"(.+) is (discrete|continuous), but", str(error))
+    if kind is None:
+        return failure("unusable-model", str(error))
+    wanted = "any value in a range" if kind[2] == "discrete" else "only whole-number values"
+    message = f"In your model {kind[1]} is {kind[2]}, but in the story it takes {wanted}."
+    return failure("wrong-kind", f"{message} Choose another distribution for it.")
+
+
+def out_of_reach(error: BayesError) -> Report:
+    """The model has no exact posterior, so it can be neither passed nor failed."""
+    return Report(
+        Verdict.INCONCLUSIVE,
+        summary="Your model could not be graded, as its exact posterior is out of reach.",
+        notes=(str(error), "Every exercise can be solved with one or two unknowns."),
+    )
+
+
+def failure(kind: str, message: str, variable: str | None = None) -> Report:
+    """A failing report with one finding and no numbers."""
+    findings = (Finding(kind, variable, message),)
+    return Report(Verdict.MODEL_MISMATCH, findings=findings, summary="Not yet.")
+
+
+def _finding(kind: str, message: str) -> Finding:
+    return Finding(kind, None, message)
+
+
+def _no_effect(unused: Sequence[str]) -> list[str]:
+    names = " or ".join(f"`{name}`" for name in unused)
+    return [f"Changing {names} does not change your model's posterior, and it should."] * bool(
+        names
+    )
+
+
+def _turned_round(text: str) -> str:
+    for pattern, replacement in _TURNED_ROUND.items():
+        text = re.sub(pattern, replacement, text)
+    return text

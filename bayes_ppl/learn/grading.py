@@ -1,0 +1,141 @@
+"""Grade a learner's file by its exact posterior, on the story's numbers and on others."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.graph.traversal import ancestors
+
+from bayes_ppl.checks.check import check
+from bayes_ppl.errors import BayesError, ImpossibleEvidenceError, IntractableError
+from bayes_ppl.inference.exact import solve
+from bayes_ppl.learn import feedback
+from bayes_ppl.learn.library import Exercise
+from bayes_ppl.learn.submission import Submission
+from bayes_ppl.reports.records import Report, Verdict
+
+_LEVELS = [0.05, 0.5, 0.95]
+
+
+def grade(path: Path, exercise: Exercise) -> Report:
+    """Grade the function ``model`` in a file. Nothing is sampled.
+
+    The numbers and the right answer come from the exercise, never from the file.
+
+    Raises
+    ------
+    BayesError
+        If the file cannot be run, naming the learner's line.
+    """
+    return feedback.addressed(_grade(Submission(path, exercise), exercise), exercise)
+
+
+def right_answer(exercise: Exercise, numbers: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the exercise's closed form for these numbers.
+
+    >>> from bayes_ppl.learn.library import find_exercise
+    >>> spam = find_exercise("spam")
+    >>> right_answer(spam, {"spam_share": 0.5, "in_spam": 0.3, "in_wanted": 0.1})["spam"]["spam"]
+    Fraction(3, 4)
+    """
+    return dict(import_module(f"bayes_ppl.learn.exercises.{exercise.name}").closed_form(**numbers))
+
+
+def _grade(submission: Submission, exercise: Exercise) -> Report:
+    if submission.untouched and not exercise.find_the_bug:
+        return feedback.not_started()
+    model = submission.build(exercise.numbers)
+    story = _judge(exercise, model, exercise.numbers)
+    if not story.tables:
+        return story
+    outline = _outline(exercise, model)
+    if not story.ok:
+        unused = _unused(submission, exercise, outline)
+        pasted = len(unused) == len(exercise.numbers) and _ignores_data(exercise, model, outline)
+        return feedback.wrong(story, unused, pasted=pasted, untouched=submission.untouched)
+
+    pasted = _ignores_data(exercise, model, outline)
+    for numbers in exercise.other_numbers:
+        try:
+            other = _judge(exercise, submission.build(numbers), numbers)
+        except BayesError as error:
+            other = feedback.failure("exception", str(error))
+        if other.verdict == Verdict.INCONCLUSIVE:
+            return other
+        if not other.ok:
+            unused = _unused(submission, exercise, outline)
+            return feedback.story_only(other, numbers, unused, pasted=pasted)
+    return feedback.solved_on_paper(story) if pasted else feedback.right(story, exercise)
+
+
+def _judge(exercise: Exercise, model: pm.Model, numbers: Mapping[str, Any]) -> Report:
+    """Run the ordinary check. A report without tables means that there was nothing to compare."""
+    answer = right_answer(exercise, numbers)
+    for name in answer:
+        if _name_in(model, name) is None:
+            return feedback.missing_variable(name, model)
+    try:
+        return check(
+            model,
+            {_name_in(model, name): each for name, each in answer.items()},
+            states={_name_in(model, name): labels for name, labels in exercise.states.items()},
+            sample=False,
+        )
+    except ImpossibleEvidenceError as error:
+        return feedback.impossible(error)
+    except IntractableError as error:
+        return feedback.out_of_reach(error)
+    except BayesError as error:
+        return feedback.unusable(error)
+
+
+def _name_in(model: pm.Model, name: str) -> str | None:
+    """The variable's full name: ``pm.Model("shop")`` puts ``shop::`` before it."""
+    known = [str(each.name) for each in (*model.free_RVs, *model.deterministics)]
+    return next((full for full in sorted(known, key=len) if full.split("::")[-1] == name), None)
+
+
+def _outline(exercise: Exercise, model: pm.Model, *, prior: bool = False) -> list[float]:
+    """Numbers that differ if the posterior, or the prior, does. Empty if there is none."""
+    evidence = [each.name for each in (*model.observed_RVs, *model.potentials)] if prior else []
+    numbers: list[float] = []
+    try:
+        posterior = solve(model, powers=dict.fromkeys(evidence, 0.0))
+        for name in right_answer(exercise, exercise.numbers):
+            if (full := _name_in(model, name)) is None:
+                return []
+            for marginal in map(posterior.__getitem__, posterior.elements(full)):
+                if isinstance(marginal, Mapping):
+                    numbers += [x for pair in marginal.items() if pair[1] > 1e-12 for x in pair]
+                else:
+                    numbers += list(marginal.ppf(_LEVELS))
+    except BayesError:
+        return []
+    return numbers
+
+
+def _same(first: list[float], second: list[float]) -> bool:
+    return len(first) == len(second) > 0 and np.allclose(first, second, rtol=1e-5, atol=0)
+
+
+def _ignores_data(exercise: Exercise, model: pm.Model, outline: list[float]) -> bool:
+    # A Deterministic may use what was observed directly, as "seen + unseen" does.
+    unknowns = [model[_name_in(model, name)] for name in right_answer(exercise, exercise.numbers)]
+    direct = not set(model.observed_RVs).isdisjoint(ancestors(unknowns))
+    return not direct and _same(outline, _outline(exercise, model, prior=True))
+
+
+def _unused(submission: Submission, exercise: Exercise, outline: list[float]) -> list[str]:
+    """The story's numbers that can be changed, one at a time, without moving the posterior."""
+    unused = []
+    for name, value in exercise.other_numbers[0].items():
+        try:
+            model = submission.build({**exercise.numbers, name: value})
+        except BayesError:  # it reacted to the number, if badly
+            continue
+        if _same(outline, _outline(exercise, model)):
+            unused.append(name)
+    return unused
