@@ -7,6 +7,8 @@ from numbers import Integral
 from typing import Any
 
 import pymc as pm
+from pymc.sampling.mcmc import sample
+from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
 from pymc.step_methods.hmc.base_hmc import BaseHMC
 
@@ -75,9 +77,9 @@ def require_step(model: Any, step: Any) -> None:
 
 
 def _known_keywords() -> set[str]:
-    takers = (pm.sample, pm.NUTS.__init__, BaseHMC.__init__)
+    takers = (sample, pm.NUTS.__init__, BaseHMC.__init__)
     names = {name for taker in takers for name in inspect.signature(taker).parameters}
-    names |= {method.name for method in pm.STEP_METHODS}
+    names |= {method.name for method in STEP_METHODS}
     return names - {"self", "kwargs", "step_kwargs", "vars", "rng", "initial_point"}
 
 

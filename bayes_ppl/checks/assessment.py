@@ -11,12 +11,18 @@ from bayes_ppl.adapter.draws import Draws
 from bayes_ppl.answers.targets import StateTarget
 from bayes_ppl.checks.joint import Dependence, Joint
 from bayes_ppl.checks.subjects import Subject, witnesses
-from bayes_ppl.checks.symptoms import MAX_OF_A_KIND, divergent, impossible_draw, stuck_chains
+from bayes_ppl.checks.symptoms import (
+    MAX_OF_A_KIND,
+    divergent,
+    impossible_draw,
+    stuck_chains,
+    wrong_dependence,
+)
 from bayes_ppl.checks.tables import Sampled, joint_table, sampled_rows, subject_table
 from bayes_ppl.reports.records import Finding, Sampling, Table
 from bayes_ppl.stats.chains import r_hat
 from bayes_ppl.stats.forecast import growth_to_pass
-from bayes_ppl.stats.frequencies import MIN_ESS, PASS_Z, measure
+from bayes_ppl.stats.frequencies import PASS_Z, measure
 from bayes_ppl.stats.rule import Judgement, judge
 from bayes_ppl.stats.stuck import Stage
 
@@ -76,17 +82,14 @@ class Assessment:
             )
             for at in ([at for at in strays if at < count] or strays)[:MAX_OF_A_KIND]
         ]
-        findings += stuck_chains(self.judgement, names)
-        wrong = [at for at, each in enumerate(self._sampled) if each.agrees is False]
-        if wrong and not findings and all(each.agrees for each in self._sampled[:count]):
-            name, variable = names[max(wrong, key=lambda at: self._sampled[at].error)]
-            message = (
-                f"Each variable's own distribution is right, but not the joint one of {name}. "
-                "Check that each update uses the latest values of the other variables."
-            )
-            findings.append(Finding("wrong-dependence", variable, message))
         if self.divergences:
             findings.append(divergent(self.divergences, found.draws))
+        findings += stuck_chains(self.judgement, names[:count])
+        wrong = [at for at in np.unique(found.owner[self.judgement.wrong]).tolist() if at >= count]
+        if wrong and (found.error[found.owner < count] <= self.judgement.tolerance).all():
+            findings.append(
+                wrong_dependence(*names[max(wrong, key=lambda at: self._sampled[at].error)])
+            )
         return findings
 
     def _stray(self, at: int) -> str:
@@ -124,19 +127,23 @@ class Assessment:
         """Say what precision undecided draws reached, and what would settle the question."""
         judgement, found = self.judgement, self.judgement.found
         tolerance, precision = judgement.tolerance, judgement.precision
-        if precision is None:
+        if precision is None or precision < tolerance:
             return (
-                "The chains are too short or mix too slowly to judge. That takes an effective "
-                f"sample size of {MIN_ESS} or more, and a pass at {tolerance:.3g} takes "
-                f"about {float(f'{(2.5 / tolerance) ** 2:.2g}'):,.0f}."
+                "The chains are too short or mix too slowly to judge. A pass at a tolerance of "
+                f"{tolerance:.3g} takes an effective sample size of about "
+                f"{_round((3.5 / tolerance) ** 2)}."
             )
         reached = (
             f"The draws bound the error at {precision:.3g}, and the tolerance is {tolerance:.3g}."
         )
         if (found.error > PASS_Z * found.standard_error)[~judgement.passed].any():
             return f"{reached} They lean away from the answer, but do not yet prove it wrong."
-        needed = float(f"{found.draws * growth_to_pass(judgement):.2g}")
-        return f"{reached} About {needed:,.0f} draws in all would settle it."
+        needed = _round(found.draws * growth_to_pass(judgement))
+        return f"{reached} About {needed} draws in all would settle it."
+
+
+def _round(count: float) -> str:
+    return f"{float(f'{count:.2g}'):,.0f}"
 
 
 def assess(

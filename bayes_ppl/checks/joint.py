@@ -122,7 +122,7 @@ class Dependence:
             noise = 0.5 / np.sqrt(self._count)
             event = Event(label, self._parities.shares[at], np.asarray, noise=noise)
             name = _some([self._screened[i].name for i in group])
-            quantity = Quantity(odd, [event], np.empty(0))
+            quantity = Quantity(odd, [event], np.empty(0), joint=True)
             joints.append(Joint(name, self._screened[group[0]].variable, quantity))
         return joints
 
@@ -165,7 +165,7 @@ class _JointTable:
         codes = self._code([target.take(arrays[target.variable]) for target in self._group])
         codes = codes.astype(np.int16)
         quantity = state_quantity(codes, self._probabilities, self._label, ordered=False)
-        quantity = replace(quantity, events=[*quantity.events, *self._favoured])
+        quantity = replace(quantity, events=[*quantity.events, *self._favoured], joint=True)
         impossible = self._label(quantity.impossible[0]) if quantity.impossible.size else ""
         name = ", ".join(target.name for target in self._group)
         return Joint(name, self._group[0].variable, quantity, impossible)

@@ -14,14 +14,13 @@ from bayes_ppl.answers.scope import Scope
 from bayes_ppl.checks.assessment import Assessment
 from bayes_ppl.errors import BayesError
 from bayes_ppl.reports.records import Finding
-from bayes_ppl.stats.forecast import growth_to_decide
+from bayes_ppl.stats.forecast import next_length
 from bayes_ppl.stats.rule import MAX_LOOKS
 from bayes_ppl.stats.stuck import Stage
 
 MAX_DRAWS = 400_000
 
 _SMALL_MODEL = 5  # elements; a larger model starts with a run no longer than pm.sample's default
-_MAX_GROWTH = 16
 _COPIES = 3  # the trace, its InferenceData, and the earlier rounds joined to it
 _BOOKKEEPING = 500  # bytes of sampler statistics for each draw
 _FEWEST = 100
@@ -97,8 +96,8 @@ def sample_until_decided(
             return run
         run.idata = join_runs(run.idata, idata) if run.rounds else idata
         run.rounds = [*run.rounds, length]
-        done, draws = sum(run.rounds), read_draws(run.idata)
-        last = done >= budget.total or len(run.rounds) == MAX_LOOKS
+        draws = read_draws(run.idata)
+        last = sum(run.rounds) >= budget.total
         run.assessment = assess(draws, "last" if last else "interim", run.rounds)
         judgement = run.assessment.judgement
         if len(run.rounds) == 1 and not judgement.agrees:
@@ -107,9 +106,4 @@ def sample_until_decided(
             run.assessment = run.assessment.with_proof()
         if last or run.proofs or judgement.agrees is not None:
             return run
-        # After two top-ups the forecast has been wrong twice, so at least double.
-        growth = np.clip(growth_to_decide(judgement), 1 if len(run.rounds) < 3 else 2, _MAX_GROWTH)
-        wanted = 100 * ceil(done * growth / 100)
-        if wanted > 0.8 * budget.total or len(run.rounds) == MAX_LOOKS - 1:
-            wanted = budget.total
-        length = wanted - done
+        length = next_length(judgement, budget.total)

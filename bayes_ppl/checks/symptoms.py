@@ -20,12 +20,14 @@ def impossible_draw(name: str, variable: str, example: str, count: int, total: i
 
 
 def stuck_chains(judgement: Judgement, names: list[tuple[str, str]]) -> list[Finding]:
-    """Describe the quantities that are stuck or never move. `names` are (name, variable)."""
+    """Describe those of the first quantities, named (name, variable), that are stuck or frozen."""
     found = judgement.found
     moves = np.bincount(found.owner, found.changes)[found.owner]
     frozen = (moves == 0) & (found.unmixed | (found.error > judgement.tolerance))
     frozen &= found.lengths.min() >= 100
-    candidates = np.flatnonzero((judgement.stuck & ~found.mixed) | frozen)
+    candidates = np.flatnonzero(
+        ((judgement.stuck & ~found.mixed) | frozen) & (found.owner < len(names))
+    )
     worst: dict[int, int] = {}
     for at in candidates[np.argsort(judgement.stuck_at[candidates], kind="stable")].tolist():
         worst.setdefault(int(found.owner[at]), at)
@@ -55,6 +57,16 @@ def _stuck_message(judgement: Judgement, at: int, name: str) -> str:
         "If that probability is right, "
         "the sampler does not move between the parts of the posterior: sum out discrete "
         "variables, reparametrise, or use a sampler that crosses between modes (`pm.sample_smc`)."
+    )
+
+
+def wrong_dependence(name: str, variable: str) -> Finding:
+    """Joint events that are wrong while every marginal is within the tolerance."""
+    return Finding(
+        "wrong-dependence",
+        variable,
+        f"Each variable's own distribution is within the tolerance, but not the joint one of "
+        f"{name}. Check that each update uses the latest values of the other variables.",
     )
 
 

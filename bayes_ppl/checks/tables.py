@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -130,9 +131,8 @@ def _state_rows(
         missed = bool(wanted) and sampled is not None and not subject.exact
         base = replace(unseen, agrees=sampled.agrees) if sampled and missed else unseen
         rows.append(row(base, str(label), wanted, 0.0, None))
-    if any(each.agrees is False for each in rows) or (
-        any(not each.agrees for each in rows) and all(g.agrees is None for g in groups)
-    ):
+    # Groups of states are listed only where they say more than the states do.
+    if _all(*(each.agrees for each in rows + groups)) is _all(*(each.agrees for each in rows)):
         return rows
     return rows + [each if subject.exact else _as_expected(each) for each in groups]
 
@@ -167,10 +167,7 @@ def _density_table(subject: Subject, reference: DensityTarget, sampled: Sampled 
             Row(f"≤ {x:.6g}", implied=p, value=x) for x, p in zip(cuts.tolist(), below, strict=True)
         ]
     else:
-        events = zip(sampled.quantity.events, sampled.rows, strict=True)
-        hidden = all(row.agrees is not False or not event.shown for event, row in events)
-        events = zip(sampled.quantity.events, sampled.rows, strict=True)
-        rows = [row for event, row in events if event.shown or (hidden and row.agrees is False)]
+        rows = _quantile_rows(sampled)
     if model is None:
         rows = [_as_expected(row) for row in rows]
     elif closed is not None and subject.agreement is not None:
@@ -197,6 +194,15 @@ def _density_table(subject: Subject, reference: DensityTarget, sampled: Sampled 
         implied=model,
         draws=draws,
     )
+
+
+def _quantile_rows(sampled: Sampled) -> list[Row]:
+    """The rows at exact quantiles, and one other if only there are the draws shown to be wrong."""
+    shown = [event.shown for event in sampled.quantity.events]
+    wrong = [at for at, row in enumerate(sampled.rows) if row.agrees is False]
+    if wrong and not any(shown[at] for at in wrong):
+        shown[wrong[0]] = True
+    return list(compress(sampled.rows, shown))
 
 
 def _as_expected(row: Row) -> Row:

@@ -53,13 +53,15 @@ class Event:
 class Quantity:
     """Draws of one scalar, shaped (chain, draw), with the events to judge them by.
 
-    `impossible` holds every draw that has probability zero.
+    `impossible` holds every draw that has probability zero. A `joint` quantity codes the
+    values of several others.
     """
 
     values: NDArray[Any]
     events: Sequence[Event]
     impossible: NDArray[Any]
     continuous: bool = False
+    joint: bool = False
 
 
 def state_quantity(

@@ -1,15 +1,29 @@
 """How many more draws would settle an undecided comparison."""
 
+from math import ceil
+
 import numpy as np
 from scipy.special import ndtr
 
 from bayes_ppl.stats.frequencies import MIN_CHANGES, PASS_Z
-from bayes_ppl.stats.rule import Judgement
+from bayes_ppl.stats.rule import MAX_LOOKS, Judgement
 
 _GROWTHS = np.geomspace(1.25, 1e5, 120)
 _SHORTFALL = 0.25  # summed over events; a top-up costs less than always drawing enough
 _BLIND = 6.0  # the growth when the ESS is too low to forecast from
 _MARGIN = 1.3
+_MAX_GROWTH = 16
+
+
+def next_length(judgement: Judgement, budget: int) -> int:
+    """The draws to add to each chain, which may hold `budget` in all."""
+    rounds = judgement.found.rounds
+    # After two top-ups the forecast has been wrong twice, so at least double.
+    growth = np.clip(growth_to_decide(judgement), 1 if len(rounds) < 3 else 2, _MAX_GROWTH)
+    wanted = 100 * ceil(sum(rounds) * growth / 100)
+    if wanted > 0.8 * budget or len(rounds) == MAX_LOOKS - 1:
+        wanted = budget
+    return wanted - sum(rounds)
 
 
 def growth_to_pass(judgement: Judgement) -> float:

@@ -18,6 +18,8 @@ FALSE_ALARMS = 1e-4
 
 MAX_LOOKS = 10
 
+_POOR = 6  # draws with fewer standard errors than this in `LOOSEST` would pass it only by luck
+
 DIVERGENT = 1e-3
 """From this share of divergent draws, a gradient sampler has shown that it is not just slow."""
 
@@ -83,9 +85,12 @@ def judge(
     ...  for p in (0.5, 0.525, 0.6)]
     [True, None, False]
     """
-    tolerance = tolerance or supported_tolerance(found)
     spread = found.standard_error
-    passed = (found.error + PASS_Z * spread < tolerance) & ~found.unmixed
+    usable = ~found.unmixed
+    if tolerance is None:
+        tolerance = supported_tolerance(found)
+        usable &= _POOR * spread <= LOOSEST
+    passed = usable & (found.error + PASS_Z * spread < tolerance)
     z = -float(ndtri(FALSE_ALARMS / (2 * MAX_LOOKS * len(found.events))))
 
     def beyond(error: Floats) -> Flags:
@@ -94,7 +99,7 @@ def judge(
     continuous = np.array([quantity.continuous for quantity in found.quantities])[found.owner]
     diverged = continuous & (divergences >= DIVERGENT * found.draws)
     needed = memory_needed(found, tolerance)
-    allowed = memory_allowed(found, stage, diverged)
+    allowed = memory_allowed(found, tolerance, stage, diverged)
 
     wrong = beyond(found.error)
     if wrong.any() or (needed > allowed).any():

@@ -45,7 +45,7 @@ def memory_needed(found: Frequencies, tolerance: float) -> Floats:
     return np.where(beyond, np.maximum(apart, together), 0.0)
 
 
-def memory_allowed(found: Frequencies, stage: Stage, diverged: Flags) -> Floats:
+def memory_allowed(found: Frequencies, tolerance: float, stage: Stage, diverged: Flags) -> Floats:
     """The memory that each event's chain may have, before looking at how it moves."""
     if stage == "last":
         return np.full(len(found.events), float(BRISK if found.changes.any() else FROZEN))
@@ -57,6 +57,9 @@ def memory_allowed(found: Frequencies, stage: Stage, diverged: Flags) -> Floats:
         continuous = np.array([quantity.continuous for quantity in found.quantities])
         brisk |= ((moves >= _MOVES) | (continuous & (moves == 0)))[found.owner]
         brisk |= np.sin(found.error) ** 2 > 0.9
+        # A joint event moves with its variables, which have moved if they are all about right.
+        joint = np.array([quantity.joint for quantity in found.quantities])[found.owner]
+        brisk[joint] = (found.error[~joint] <= tolerance).all()
     return np.where(brisk, float(BRISK), float(PATIENT))
 
 

@@ -1,0 +1,129 @@
+"""The decision rule on simulated chains, which come from the false-alarm benchmark."""
+
+import runpy
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from bayes_ppl.stats.chains import effective_size
+from bayes_ppl.stats.events import state_quantity
+from bayes_ppl.stats.frequencies import measure
+from bayes_ppl.stats.rule import judge
+
+chains = SimpleNamespace(
+    **runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "simulated_chains.py"))
+)
+
+
+def coin(values, p):
+    return state_quantity(values, {0: 1 - p, 1: p})
+
+
+def test_no_false_alarm_in_ten_thousand_runs_of_right_chains():
+    cases = [(0.5, 0), (0.35, 0.5), (1 / 513, 0), (0.002, 0.5), (2 / 113, 0.9), (0.001, 0.9)]
+    cases += [(0.35, 0.9), (0.35, 0.99), (0.05, 0.99), (0.35, 0.999)]
+    rng = np.random.default_rng(0)
+    outcomes = Counter()
+    for p, rho in cases:
+        draw = chains.sticky(stats.bernoulli(p), rho)
+        for _ in range(1000):
+            # The tightest tolerance, which leaves the most room for an accusation.
+            outcomes[judge(measure([coin(draw(rng, 1000), p)]), 0.025, "given").agrees] += 1
+    assert outcomes.total() == 10_000
+    assert outcomes[False] == 0
+
+
+@pytest.mark.parametrize("name", chains.RIGHT)
+def test_right_chains_pass_once_enough_is_drawn(name):
+    assert [chains.as_check(chains.RIGHT[name], seed).agrees for seed in range(5)] == [True] * 5
+
+
+@pytest.mark.parametrize("name", chains.SLOW)
+def test_slow_chains_are_never_accused(name):
+    kind = chains.SLOW[name]
+    assert chains.as_check(kind, 0).agrees is not False
+    assert all(chains.as_compare(kind, seed).agrees is not False for seed in range(10))
+
+
+@pytest.mark.parametrize("name", chains.WRONG)
+def test_planted_errors_are_caught(name):
+    assert chains.as_check(chains.WRONG[name], 0).agrees is False
+
+
+@pytest.mark.parametrize("name", ["one mode of two", "chains in opposite modes"])
+def test_separate_modes_are_caught_early_and_in_given_draws(name):
+    kind = chains.WRONG[name]
+    assert chains.as_check(kind, 1).found.draws <= chains.CHAINS * chains.BUDGET / 3
+    assert chains.as_compare(kind, 1).agrees is False
+
+
+def test_an_error_right_at_the_tolerance_hardly_ever_passes():
+    drawn = np.sin(np.pi / 4 + 0.025) ** 2
+    kind = chains.two_state(0.5, 0, drawn)
+    passes = [chains.as_check(kind, seed, budget=5000).agrees for seed in range(200)].count(True)
+    assert passes <= 2
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.floats(0.001, 0.999),
+    st.lists(st.integers(0, 1), min_size=1, max_size=6),
+    st.integers(1, 5000),
+    st.sampled_from(["interim", "last", "given"]),
+)
+def test_frozen_chains_never_pass_where_the_posterior_is_uncertain(p, states, length, stage):
+    values = np.repeat(np.array(states)[:, None], length, axis=1)
+    assert not judge(measure([coin(values, p)]), 0.025, stage).agrees
+
+
+def test_a_certain_state_passes_only_in_a_run_long_enough_for_independent_draws():
+    outcomes = [judge(measure([coin(np.zeros((4, n)), 0.0)]), 0.025, "last") for n in (500, 1200)]
+    assert [each.agrees for each in outcomes] == [None, True]
+
+
+def test_one_impossible_draw_fails():
+    values = np.zeros((4, 5000), int)
+    values[2, 17] = 1
+    assert judge(measure([coin(values, 0.0)]), 0.025, "interim").agrees is False
+
+
+def test_a_slow_witness_excuses_a_quick_variable_that_depends_on_it():
+    rng = np.random.default_rng(0)
+    switch = np.zeros((4, 2500), int)  # slow: it has not yet left its start
+    quick = (rng.random(switch.shape) < np.where(switch, 0.7, 0.3)) * 1
+    found = measure([coin(quick, 0.4 * 0.25 + 0.3)])
+    assert judge(found, 0.025, "interim").agrees is False
+    assert judge(found, 0.025, "interim", witnesses=lambda: [coin(switch, 0.25)]).agrees is None
+
+
+def test_divergences_end_the_patience_with_a_region_never_visited():
+    kind = chains.density(chains.sticky(stats.truncnorm(-1.2, 9), 0.99))
+    found = measure([kind.hold(kind.draw(np.random.default_rng(0), 2500))])
+    assert judge(found, 0.025, "interim").agrees is None
+    assert judge(found, 0.025, "interim", divergences=50).agrees is False
+
+
+def test_the_joins_between_rounds_are_not_movement():
+    values = np.tile(np.repeat([0, 1, 0], 200), (4, 1))
+    assert measure([coin(values, 0.5)], [200, 200, 200]).changes.tolist() == [0]
+
+
+def test_one_wrong_or_slow_event_among_thousands_is_found():
+    rng = np.random.default_rng(0)
+    right = [coin(rng.random((4, 1000)) < 0.3, 0.3) for _ in range(1500)]
+    wrong = coin(rng.random((4, 1000)) < 0.45, 0.3)
+    slow = coin(chains.sticky(stats.bernoulli(0.3), 0.98)(rng, 1000), 0.3)
+    assert judge(measure(right), None, "given").agrees is True
+    assert np.flatnonzero(judge(measure([*right, wrong]), None, "given").wrong).tolist() == [1500]
+    assert judge(measure([*right, slow]), None, "given").agrees is None
+
+
+def test_effective_size_matches_the_theory_of_a_two_state_chain():
+    values = chains.sticky(stats.bernoulli(0.3), 0.8)(np.random.default_rng(0), 20_000)
+    assert effective_size(values) == pytest.approx(values.size * 0.2 / 1.8, rel=0.1)
