@@ -56,10 +56,15 @@ def draw_table(table: Table, title: str, prior: Any, ax: Axes | None) -> Axes:
     else:
         rows = worst_rows(table)
         sources = len(_columns(table, rows, before))
-        ax = axes(ax, 1.5 + len(rows) * max(0.23 * sources + 0.16, 0.42))
+        ax = axes(ax, bars_height(len(rows), sources))
         handles = _bars(ax, table, rows, before)
     head(ax, title, handles if any(table.headings) else ())
     return ax
+
+
+def bars_height(rows: int, sources: int) -> float:
+    """Return the height, in inches, of a figure with a bar for each row and source."""
+    return 1.4 + rows * max(0.2 * sources + 0.14, 0.42)
 
 
 def _short_fraction(p: Any) -> str | None:
