@@ -47,7 +47,7 @@ def check_target(target: Target, options: Mapping[str, Any], extra: Extra = None
     `extra` sees each result while its report still has the draws, and what it returns is kept as
     `Result.extra`. To reach a worker, it must be a module's top-level function.
     """
-    with _prints_diverted():
+    with prints_diverted():
         if isinstance(target, str):
             results = [check_case(load(target), **options)]
         else:
@@ -89,7 +89,7 @@ def _start_worker() -> None:
 
 
 @contextmanager
-def _prints_diverted() -> Iterator[None]:
+def prints_diverted() -> Iterator[None]:
     """Send what a model prints to standard error, from Python, C or a subprocess alike."""
     sys.stdout.flush()
     original = os.dup(1)
