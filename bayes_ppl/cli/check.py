@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("targets", nargs="*", metavar="NAME|FILE.py", help="default: every built-in example")
     add("--json", action="store_true", help="print only JSON on standard output")
+    add("--html", metavar="FILE", help="also write the results as one self-contained web page")
     add("--seed", type=_at_least(0), metavar="N", help="the sampler's seed (default: 0)")
     add("--no-sample", action="store_true", help="compare only the closed form and the model")
     add(
@@ -30,16 +31,28 @@ def run(args: Namespace) -> int:
     from bayes_ppl.catalogue.running import read_target
     from bayes_ppl.cli.progress import check_with_progress
     from bayes_ppl.cli.reporting import print_json, print_result, print_summary
+    from bayes_ppl.cli.terminal import Terminal
 
     targets = list(dict.fromkeys(map(read_target, args.targets or catalogue())))
     options = {"sample": False} if args.no_sample else {}
     if args.seed is not None:
         options["random_seed"] = args.seed
-    results = check_with_progress(targets, options, args.jobs, None if args.json else print_result)
+    page, draw = None, None
+    if args.html is not None:
+        from bayes_ppl.page.picture import picture
+        from bayes_ppl.page.writing import check_writable, write_page
+
+        page, draw = check_writable(args.html), picture
+    show = None if args.json else print_result
+    results = check_with_progress(targets, options, args.jobs, show, draw)
     if args.json:
         print_json(results)
     else:
         print_summary(results)
+    if page is not None:
+        write_page(page, results)
+        if not args.json:
+            Terminal().say(f"Wrote {args.html}")
     return int(any(result.outcome == "FAILED" for result in results))
 
 
