@@ -14,7 +14,7 @@ from bayes_ppl.plots.report import plot_report, worst_table
 from bayes_ppl.plots.states import bars_height
 from bayes_ppl.reports.records import Table
 
-_WIDTH, _HEIGHT = 5.0, 3.3  # inches: narrow, so that the lettering can be read on a phone
+_WIDTH, _HEIGHT = 4.3, 3.2  # inches: narrow, so that the lettering can be read on a phone
 
 
 class Picture(NamedTuple):
@@ -40,7 +40,8 @@ def picture(result: Result) -> Picture | None:
             return None  # the numbers are on the page all the same
         if ax.containers:
             figure.set_figheight(bars_height(len(ax.containers[0]), len(ax.containers)))
-        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+        unsigned = {"Date": None, "Creator": None}
+        figure.savefig(svg := io.BytesIO(), format="svg", bbox_inches="tight", metadata=unsigned)
     shown = "Bars" if ax.containers else "Curves"
     description = f"{ax.get_title('left')}. {shown} that compare the answers in the table."
     return Picture(b64encode(svg.getvalue()).decode("ascii"), description)

@@ -141,11 +141,11 @@ def _bars(ax: Axes, table: Table, rows: Sequence[Row], before: Mapping[str, Row]
     ax.tick_params(axis="y", length=0, pad=6)
     ax.set_ylim(max(len(rows), 1) - 0.5, -0.5)
     low, high = min(ends), max(ends) or 1.0
-    ax.set_xlim(low, high + 0.42 * (high - low))  # room for the figures beside the longest bar
+    ax.set_xlim(low, high + 0.25 * (high - low))  # room for the figures beside the longest bar
     caption = "value" if table.kind == "values" else "probability"
     if table.kind != "values":
         ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, high)
-        ax.set_xticks([tick for tick in ticks if 0 <= tick <= min(1.0001, 1.42 * high)])
+        ax.set_xticks([tick for tick in ticks if 0 <= tick <= min(1.0001, 1.25 * high)])
     if len(rows) < len(table.rows):
         which = "largest" if all(row.agrees for row in rows) else "worst"
         caption += f" (the {len(rows)} {which} of {len(table.rows):,})"
