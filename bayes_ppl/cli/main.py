@@ -13,10 +13,10 @@ from difflib import get_close_matches
 from typing import NoReturn
 
 from bayes_ppl import __version__
-from bayes_ppl.cli import check, listing, show
+from bayes_ppl.cli import check, learn, listing, show
 from bayes_ppl.errors import BayesError
 
-COMMANDS = {"list": listing, "show": show, "check": check}
+COMMANDS = {"list": listing, "show": show, "check": check, "learn": learn}
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 

@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from bayes_ppl.catalogue.results import Result
-from bayes_ppl.catalogue.running import Extra, Target, check_in_workers, check_target
+from bayes_ppl.catalogue.running import Extra, Target, check_in_workers
+from bayes_ppl.learn.results import check_or_grade
 from bayes_ppl.reports.text import printable
 
 
@@ -42,7 +43,7 @@ def check_with_progress(
     batches = (
         check_in_workers(targets, options, workers, extra)
         if workers > 1
-        else (check_target(target, {**options, "progress": sampled}, extra) for target in targets)
+        else (check_or_grade(target, {**options, "progress": sampled}, extra) for target in targets)
     )
     results: list[Result] = []
     with closing(batches):

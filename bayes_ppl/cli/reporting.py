@@ -26,6 +26,8 @@ def print_summary(results: Sequence[Result]) -> None:
     out = Terminal()
     if len(results) > 1:
         out.table(["example", "verdict", "outcome", "cause"], map(_row, results))
+    elif results and results[0].report is not None and "exercise" in results[0].report.details:
+        return  # a learner has just been told the result, and more kindly
     counts = Counter(result.outcome for result in results)
     out.say(", ".join(f"{counts[name]} {name}" for name in COLOURS if counts[name]) + ".", "bold")
 

@@ -42,6 +42,7 @@ def addressed(report: Report, exercise: Exercise) -> Report:
     return replace(
         report,
         name=exercise.name,
+        details={"exercise": exercise.name},
         tables=tuple(replace(table, headings=headings) for table in report.tables),
         findings=tuple(replace(f, message=_turned_round(f.message)) for f in report.findings),
         notes=(*map(_turned_round, report.notes), step),
@@ -67,7 +68,8 @@ def wrong(story: Report, unused: Sequence[str], *, pasted: bool, untouched: bool
             "what was seen with `observed=`."
         )
         return replace(story, summary=summary, findings=(_finding("pasted-answer", message),))
-    return replace(story, summary=summary, notes=(*story.notes, *_no_effect(unused)))
+    clues = [] if story.findings else _no_effect(unused)
+    return replace(story, summary=summary, notes=(*story.notes, *clues))
 
 
 def story_only(
@@ -129,11 +131,7 @@ def missing_variable(name: str, model: Any) -> Report:
 
 def impossible(error: BayesError) -> Report:
     """The model gives what was seen a probability of zero."""
-    return failure(
-        "impossible-evidence",
-        f"In your model, what was seen cannot happen. {error} Check the `observed=` values, and "
-        "that probabilities lie between 0 and 1.",
-    )
+    return failure("impossible-evidence", f"In your model, what was seen cannot happen. {error}")
 
 
 def unusable(error: BayesError) -> Report:
@@ -150,8 +148,8 @@ def out_of_reach(error: BayesError) -> Report:
     """The model has no exact posterior, so it can be neither passed nor failed."""
     return Report(
         Verdict.INCONCLUSIVE,
-        summary="Your model could not be graded, as its exact posterior is out of reach.",
-        notes=(str(error), "Every exercise can be solved with one or two unknowns."),
+        summary="Your model could not be graded, as its posterior could not be computed.",
+        notes=(str(error),),
     )
 
 

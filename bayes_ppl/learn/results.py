@@ -1,16 +1,22 @@
-"""Where ``bayes-ppl check FILE`` meets the exercises."""
+"""Where ``bayes-ppl check`` meets the exercises."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from bayes_ppl.catalogue.results import Result
+from bayes_ppl.catalogue.running import Extra, Target, check_target, prints_diverted
 from bayes_ppl.learn.library import exercise_in
 
 
-def graded(path: Path) -> Result | None:
-    """Grade a file that answers an exercise. Return None for any other file."""
-    if (exercise := exercise_in(path)) is None:
-        return None
+def check_or_grade(target: Target, options: Mapping[str, Any], extra: Extra = None) -> list[Result]:
+    """Grade a file that answers an exercise, and pass any other target to `check_target`."""
+    if isinstance(target, str) or (exercise := exercise_in(target)) is None:
+        return check_target(target, options, extra)
     from bayes_ppl.learn.grading import grade  # imports PyMC
 
-    story = f"{exercise.title}\n\n{exercise.story}"
-    return Result(exercise.name, grade(path, exercise), summary=exercise.title, story=story)
+    with prints_diverted():
+        report = grade(target, exercise)
+        story = f"{exercise.title}\n\n{exercise.story}"
+        result = Result(exercise.name, report, summary=exercise.title, story=story)
+        return [replace(result, extra=extra(result) if extra else None).without_draws()]

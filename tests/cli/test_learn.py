@@ -44,6 +44,7 @@ def test_from_starter_to_pass(run):
     code, out, _ = run("check", "bakers.py")
     assert code == 1
     assert "not-started" in out
+    assert "FAILED" not in out
 
     path = Path("bakers.py")
     path.write_text(path.read_text() + run("learn", "bakers", "--solution")[1] + 'print("hello")')
