@@ -1,0 +1,36 @@
+# Each target sets up what it needs in $(VENV), from nothing but Python and pip.
+#   make demo ARGS="factory --seed 3"      make test PYTHON=python3.13 VENV=.venv-3.13
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BENCHMARKS ?= $(shell grep -l '^if __name__ == "__main__"' benchmarks/*.py)
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.ready
+	@$(BIN)/python -m bayes_ppl check $(ARGS)
+
+test: $(VENV)/.ready-test
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: $(VENV)/.ready-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/.ready-bench
+	@for script in $(BENCHMARKS); do $(BIN)/python $$script $(ARGS) || exit; done
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"bayes-ppl needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.ready: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.ready-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@ $(VENV)/.ready
