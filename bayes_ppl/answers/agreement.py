@@ -6,17 +6,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from bayes_ppl.answers.reading import wrong_kind
-from bayes_ppl.answers.targets import DensityTarget, StateTarget, Target
-from bayes_ppl.errors import BayesError, IntractableError
+from bayes_ppl.answers.targets import LEVELS, DensityTarget, StateTarget, Target
 
 FLOOR = 1e-12
 """Differences between probabilities below this are not told from zero."""
-
-LEVELS = np.array([0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999])
-"""The quantiles at which two densities are compared."""
 
 
 @dataclass(frozen=True)
@@ -86,28 +81,11 @@ def _compare_states(target: StateTarget, marginal: Any, tolerance: float) -> Agr
 
 
 def _compare_density(target: DensityTarget, marginal: Any, tolerance: float) -> Agreement:
-    wanted = np.asarray(target.distribution.ppf(LEVELS), dtype=float)
-    if not np.isfinite(wanted).all() or wanted[0] >= wanted[-1]:
-        raise BayesError(
-            f"The distribution for {target.name!r} has quantiles that are infinite or all "
-            "equal. Check its parameters."
-        )
+    wanted, scale = target.landmarks
     got = np.asarray(marginal.ppf(LEVELS), dtype=float)
-    scale = np.maximum(_spread(target.distribution, wanted), np.gradient(wanted, ndtri(LEVELS)))
     # Floats resolve no finer than this, which shows where the mean dwarfs the spread.
     grain = 4 * np.spacing(np.abs(wanted))
     error = float(np.max(np.maximum(np.abs(got - wanted) - grain, 0) / scale))
     quadrature = sum(getattr(side, "error", 0.0) for side in (marginal, target.distribution))
     rows = tuple(zip(LEVELS.tolist(), wanted.tolist(), got.tolist(), strict=True))
     return Agreement(target, marginal, error <= tolerance + quadrature, error, quantiles=rows)
-
-
-def _spread(distribution: Any, quantiles: NDArray[np.float64]) -> float:
-    """The standard deviation, unless a heavy tail makes it infinite or dwarf the bulk."""
-    by_level = dict(zip(LEVELS.tolist(), quantiles.tolist(), strict=True))
-    robust = (by_level[0.75] - by_level[0.25]) / 1.349 or float(np.ptp(quantiles))
-    try:
-        deviation = float(distribution.std())
-    except (IntractableError, AttributeError):
-        return float(robust)
-    return deviation if 0 < deviation < 10 * robust else float(robust)

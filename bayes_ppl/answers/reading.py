@@ -11,6 +11,7 @@ from bayes_ppl.answers.labels import Order, find_order, labels_of, read_states
 from bayes_ppl.answers.scope import Place, Scope
 from bayes_ppl.answers.targets import Answers, DensityTarget, StateTarget, Target
 from bayes_ppl.closed.discrete import Discrete
+from bayes_ppl.closed.family import Conjugate
 from bayes_ppl.closed.numbers import read_probability
 from bayes_ppl.closed.tables import list_states, read_entries
 from bayes_ppl.errors import BayesError, NotAPartitionError
@@ -83,6 +84,15 @@ def _slack(decimals: object) -> float:
 def _split_answer(name: str, answer: Any) -> Split:
     if isinstance(answer, Mapping):
         return Split((), [answer])
+    if isinstance(answer, Conjugate):
+        if not hasattr(answer, "distribution"):
+            choices = " or ".join(
+                f".{part}" for part in dir(answer) if part.endswith("_distribution")
+            )
+            raise BayesError(
+                f"The answer for {name!r} covers several quantities. Pick its {choices}."
+            )
+        return split(name, answer.distribution)
     if hasattr(answer, "to_dict") and getattr(answer, "ndim", None) == 1:  # a pandas Series
         return Split((), [read_entries(answer, f"answer for {name!r}")])
     if isinstance(answer, list | tuple) and answer:

@@ -3,12 +3,18 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+from scipy.special import ndtri
 
-from bayes_ppl.errors import BayesError
+from bayes_ppl.errors import BayesError, IntractableError
+
+LEVELS = np.array([0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999])
+"""The quantiles at which two densities are compared."""
 
 
 def _element(array: Any, index: tuple[int, ...]) -> NDArray[Any]:
@@ -88,6 +94,33 @@ class DensityTarget:
         if self.weights is None:
             return _element(whole, self.index)
         return np.asarray(whole[..., list(self.weights)] @ np.array(list(self.weights.values())))
+
+    @cached_property
+    def landmarks(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The quantiles at `LEVELS`, and the length that counts as one deviation at each."""
+        quantiles = np.asarray(self.distribution.ppf(LEVELS), dtype=float)
+        if not np.isfinite(quantiles).all() or quantiles[0] >= quantiles[-1]:
+            raise BayesError(
+                f"The distribution for {self.name!r} has quantiles that are infinite or all "
+                "equal. Check its parameters."
+            )
+        # Where the density is thin, a quantile moves far for a tiny change in probability.
+        local = np.gradient(quantiles, ndtri(LEVELS))
+        return quantiles, np.maximum(_spread(self.distribution, quantiles), local)
+
+
+def _spread(distribution: Any, quantiles: NDArray[np.float64]) -> float:
+    """The standard deviation, unless a heavy tail makes it infinite or dwarf the bulk."""
+    by_level = dict(zip(LEVELS.tolist(), quantiles.tolist(), strict=True))
+    robust = (by_level[0.75] - by_level[0.25]) / 1.349 or float(np.ptp(quantiles))
+    family = getattr(distribution, "dist", None)
+    if family is not None and type(family).__module__ != type(stats.norm).__module__:
+        return float(robust)  # SciPy would integrate a user's own family, which can take minutes
+    try:
+        deviation = float(distribution.std())
+    except (IntractableError, AttributeError):
+        return float(robust)
+    return deviation if 0 < deviation < 10 * robust else float(robust)
 
 
 Target = StateTarget | DensityTarget

@@ -10,6 +10,8 @@ from scipy import stats
 from bayes_ppl import BayesError, Discrete, NotAPartitionError
 from bayes_ppl.answers.reading import read_expected, read_labels
 from bayes_ppl.answers.scope import Scope, Variable, draws_scope
+from bayes_ppl.closed.counts import BetaBinomial
+from bayes_ppl.closed.normal import NormalInverseGamma
 
 LINES = {"F1": "1/2", "F2": "1/3", "F3": "1/6"}
 BY_VALUE = {0: F(1, 2), 1: F(1, 3), 2: F(1, 6)}
@@ -120,6 +122,12 @@ def test_array_parameters_give_each_element_its_own_distribution():
     assert (second.name, second.take([[1, 2], [3, 4]]).tolist()) == ("b[y]", [2, 4])
     low, high = read_expected({"z": stats.randint(np.r_[0, 5], np.r_[2, 7])}, scope()).targets
     assert (low.probabilities, high.probabilities) == ({0: 0.5, 1: 0.5}, {5: 0.5, 6: 0.5})
+
+
+def test_a_conjugate_posterior_stands_for_its_distribution():
+    assert only({"mu": BetaBinomial(1, 1).update([1, 1, 0])}).distribution.mean() == 0.6
+    with pytest.raises(BayesError, match=r"Pick its \.mean_distribution or"):
+        only({"mu": NormalInverseGamma(0, 1, 1, 1)})
 
 
 def test_an_unbounded_distribution_is_listed_down_to_a_negligible_tail():

@@ -18,7 +18,7 @@ def test_a_model_is_described_whether_or_not_its_density_can_be_read(readable, m
         width = pm.HalfFlat("width", dims="side")
         pm.Poisson("count", 3)
         pm.Deterministic("wide", width > 1)
-        pm.Deterministic("step", pt.switch(width[0] > 1, 0.5, 1.5))
+        pm.Deterministic("step", pt.floor(width[0]) + pt.switch(width[1] > 1, width[0], 0))
         pm.Normal("y", width[0], observed=1)
     scope = model_scope(model)
     assert scope.observed == ["y"]
