@@ -100,27 +100,3 @@ def _initial(space: Space, name: str, own: Matrix) -> Matrix:
     return np.tile(
         np.broadcast_to(np.asarray(initial, float), variable.shape).ravel(), (len(own), 1)
     )
-
-
-def gradient(space: Space) -> Callable[[Matrix], Matrix] | None:
-    """PyMC's own gradient at a row on the sampler's scale, or None if the model has none.
-
-    It covers the continuous columns, and runs in Python, so that nothing is compiled.
-    """
-    model = space.model
-    names = list(space.variables)
-    values = [model.rvs_to_values[space.variables[name].rv] for name in names]
-    moving = [space.variables[name].rv for name in names if not space.variables[name].discrete]
-    try:
-        graph = model.dlogp(vars=moving)
-    except (NotImplementedError, TypeError):
-        return None
-    function = compile_graph(values, graph, mode="FAST_COMPILE", on_unused_input="ignore")
-    shapes = [(space.transforms.get(name) or space.variables[name]).shape for name in names]
-
-    def at(row: Matrix) -> Matrix:
-        parts = (row[space.loose_columns[name]] for name in names)
-        typed = zip(parts, shapes, values, strict=True)
-        return np.asarray(function(*(p.reshape(shape).astype(v.dtype) for p, shape, v in typed)))
-
-    return at

@@ -138,8 +138,7 @@ class Space:
             for rows in self.chunks(own, self._widest):
                 inputs = self.inputs(rows)
                 for name, term in self.terms.items():
-                    logp = _flat(evaluate(term, inputs, len(rows)))
-                    total = (logp if floor == -np.inf else np.fmax(logp, floor)).sum(axis=1)
+                    total = _summed(term, inputs, len(rows), floor)
                     if name in self.transforms:
                         total = np.where(self._allowed(name, inputs, len(rows)), total, floor)
                     sums[name].append(np.fmax(total, -np.inf))
@@ -194,6 +193,19 @@ class Space:
 
 def _flat(values: Any) -> Matrix:
     return np.asarray(values, float).reshape(len(values), prod(values.shape[1:]))
+
+
+def _summed(term: Term, inputs: dict[int, Any], count: int, floor: float) -> Matrix:
+    try:
+        logp = _flat(evaluate(term, inputs, count))
+    except IntractableError:
+        # A user's own Python function may raise outside the support, where no sampler calls it.
+        if count == 1:
+            return np.full(1, floor)
+        rows = ({index: inputs[index][[row]] for index in term.parents} for row in range(count))
+        return np.concatenate([_summed(term, row, 1, floor) for row in rows])
+    total: Matrix = (logp if floor == -np.inf else np.fmax(logp, floor)).sum(axis=1)
+    return total
 
 
 def _peak(term: Term) -> int:

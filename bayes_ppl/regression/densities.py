@@ -49,6 +49,8 @@ class DensityComparison:
 
     Attributes
     ----------
+    points
+        The probes.
     counted
         The probes at which both densities are finite. The first of them is the anchor.
     remote
@@ -56,6 +58,7 @@ class DensityComparison:
     """
 
     def __init__(self, old: Reading, new: Reading) -> None:
+        self.points = old.probes
         self._sides = (old, new)
         self._totals = (old.total, new.total)
         self._defined = old.defined & new.defined

@@ -7,6 +7,7 @@ from bayes_ppl.regression.densities import RELATIVE, REMOTE_RELATIVE, DensityCom
 from bayes_ppl.regression.readings import WHOLE, DerivedReading
 
 _NEAR_ZERO = 1e-7  # of the typical size: `x - 0.1` in float32 is relatively far off near 0.1
+_DUST = 1e-12
 
 
 def differing(old: DerivedReading, new: DerivedReading, probes: DensityComparison) -> Mask:
@@ -35,9 +36,13 @@ def _differing(
         size = np.column_stack([size[:, 1], size[:, 1], np.ones(len(size))])
         finite &= (np.isfinite(old) & np.isfinite(new)).all(axis=1, keepdims=True)
         finite[probes.remote & ((old[:, 2] != 0) | (new[:, 2] != 0))] = False
-    typical = np.median(size[probes.counted & ~probes.remote], axis=0)
+    near = probes.counted & ~probes.remote
+    floor = _NEAR_ZERO * np.median(size[near], axis=0) + _DUST * size[near].max(axis=0)
+    # A quantity that is zero but for rounding has no size of its own to be judged by.
+    is_zero = size[near].max(axis=0) <= noise[near].max()
+    floor = floor + is_zero * _DUST * abs(probes.points).max(axis=1, initial=0, keepdims=True)
     relative = np.where(probes.remote, REMOTE_RELATIVE, RELATIVE)[:, None]
-    allowed = relative * size + _NEAR_ZERO * typical + noise[:, None] + 1e-300
+    allowed = relative * size + floor + noise[:, None] + 1e-300
     alike = (old == new) | (np.isnan(old) & np.isnan(new)) | (finite & (abs(old - new) <= allowed))
     # Far out, one spelling of a formula overflows where another does not.
     excused = probes.remote[:, None] & ~finite

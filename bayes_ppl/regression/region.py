@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
+from bayes_ppl.adapter.gradient import gradient
 from bayes_ppl.adapter.limits import DEFAULT_MAX_BYTES, Limits
-from bayes_ppl.adapter.priors import gradient, prior_rows
+from bayes_ppl.adapter.priors import prior_rows
 from bayes_ppl.adapter.space import Matrix, Space
 from bayes_ppl.adapter.supports import Supports
 
@@ -143,7 +144,8 @@ class _Fit:
         signs = rng.choice([-1.0, 1.0], (2, space.loose_size))
         self._signs = np.vstack([signs, -signs])
         cost = len(self._moving) * space.work
-        self._gradient = gradient(space) if cost > 3e4 else None
+        # Deriving a gradient takes time for each term, which only a large model repays.
+        self._gradient = gradient(space) if cost > 1e4 * len(space.terms) else None
         self._stages = 8 if self._gradient else int(np.clip(3e6 / cost, 1, 8))
 
     def run(self, centre: Matrix, scale: Matrix) -> tuple[Matrix, Matrix]:
@@ -171,7 +173,7 @@ class _Fit:
         if self._gradient:
             slopes = np.full((len(rows), len(moving)), np.nan)
             with suppress(ValueError, IndexError):  # a failed check, far from the posterior
-                slopes = np.array([self._gradient(row) for row in rows]) * scale[moving]
+                slopes = self._gradient(rows) * scale[moving]
             return self._density(rows), slopes
         values = []
         for part in np.array_split(np.r_[-1, moving], 1 + len(moving) * len(scale) // 10**6):

@@ -11,7 +11,7 @@ import numpy as np
 from bayes_ppl.adapter.space import Matrix
 from bayes_ppl.regression.layout import Entry
 from bayes_ppl.regression.marginals import Marginals
-from bayes_ppl.regression.readings import Reading
+from bayes_ppl.regression.readings import WHOLE, Reading
 
 FORMAT = "bayes-ppl snapshot"
 VERSION = 1
@@ -52,7 +52,8 @@ def dumps(snapshot: Snapshot) -> str:
     }
     deterministics = {}
     for name, each in reading.derived.items():
-        size = np.nan_to_num(abs(each.values), posinf=0).min(axis=1, initial=np.inf)
+        sizes = each.values if each.entry.size <= WHOLE else each.values[:, 1:2]
+        size = np.nan_to_num(abs(sizes), posinf=0).min(axis=1, initial=np.inf)
         deterministics[name] = {
             **_form(each.entry),
             "at": _series(each.values, possible, 10),

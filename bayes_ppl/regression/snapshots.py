@@ -59,17 +59,16 @@ def record(model: Any, previous: Snapshot | None = None) -> str | None:
     answers = Answers(Space(model), cheap=True)
     space = answers.space
     variables = free_entries(space)
-    same_variables = previous is not None and [*previous.reading.variables.items()] == [
-        *variables.items()
-    ]
-    if previous is not None and same_variables and _verify(answers, previous).ok:
-        if previous.reading.terms.keys() == space.terms.keys():
-            return None
+    if previous is not None and previous.reading.variables != variables:
+        previous = None
+    same_terms = previous is not None and previous.reading.terms.keys() == space.terms.keys()
+    if previous is not None and same_terms and _verify(answers, previous).ok:
+        return None
     try:
         reading = read(space, variables, answers.hints())
     except UnalignedError as error:
         raise BayesError(f"The model cannot be recorded: {error}. Try `model.debug()`.") from None
-    if previous is not None and same_variables:
+    if previous is not None and same_terms:
         reading = _at_old_probes(space, previous.reading, reading) or reading
     text = dumps(Snapshot(reading, answers.marginals()))
     # A snapshot that its own model fails would be useless, as from a density that is random.
@@ -90,8 +89,6 @@ def _at_old_probes(space: Space, old: Reading, fresh: Reading) -> Reading | None
         return None
     if new.total[0] < fresh.total[0] - 5 - 2 * np.sqrt(space.size):
         return None  # the posterior has moved away
-    if old.terms.keys() != new.terms.keys():
-        return None
     for name in old.terms:
         before, after = (each.terms[name].values[possible] for each in (old, new))
         before, after = before - before[0], after - after[0]

@@ -3,11 +3,16 @@
 Whether a pair has the same posterior is known from how it was written.
 """
 
+import math
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pymc.distributions import transforms
+from pytensor.compile.ops import wrap_py
 
 import bayes_ppl as bp
 from bayes_ppl.regression import snapshots
@@ -175,6 +180,29 @@ def coordinates_and_data_reordered_together(changed):
 def categorical_for_bernoulli(changed):
     ill = pm.Categorical("ill", [0.99, 0.01]) if changed else pm.Bernoulli("ill", 0.01)
     pm.Poisson("count", pm.Poisson("n", 3) + 1 + 4 * ill, observed=6)
+
+
+@same
+def a_deterministic_that_is_zero_but_for_rounding(changed):
+    x = pm.Normal("x", shape=4)
+    pm.Deterministic("zero", (x - x.mean()).sum() if changed else 0 * x[0])
+
+
+@same
+def a_python_function_that_raises_outside_the_support(changed):
+    black_box = wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])(lambda s: np.array(math.log(s)))
+    pm.Potential("tilt", (black_box if changed else pt.log)(pm.HalfNormal("s")))
+
+
+@same
+def transposed_dims(changed):
+    pm.modelcontext(None).add_coords({"year": [2001, 2002], "town": TOWNS})
+    x = (
+        pm.Normal("x", dims=("town", "year")).T
+        if changed
+        else pm.Normal("x", dims=("year", "town"))
+    )
+    pm.Normal("y", x, observed=Y[:6].reshape(2, 3))
 
 
 @same
@@ -479,6 +507,36 @@ def test_a_possible_model_differs_from_an_impossible_one():
         pm.Exponential("y", pm.Exponential("rate", 1), observed=1.0 if changed else -1.0)
 
     assert bp.equivalent(*built(case)).verdict == "model-mismatch"
+
+
+def test_the_models_and_their_random_generators_are_left_as_they_were():
+    with pm.Model() as model:
+        x = pm.Truncated("x", pm.Gamma.dist(pm.HalfNormal("shape") + 1, 1), upper=3)
+    generators = pm.pytensorf.find_rng_nodes([x])
+
+    def state():
+        return [each.get_value().bit_generator.state for each in generators], [*x.owner.inputs]
+
+    before = state()
+    assert bp.equivalent(model, model).to_dict() == bp.equivalent(model, model).to_dict()
+    assert state() == before
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 5), st.sampled_from([1.001, 1.05, 0.5]), st.floats(-3, 3), st.randoms())
+def test_any_constant_that_changes_is_caught_through_a_refactor(which, factor, unit, random):
+    rows = np.array(random.sample(range(1000), 1000))
+
+    def case(changed, factor):
+        c = np.array([2.0, 10.0, 3.0, 0.7, 5.0, 1.0]) * 10**unit
+        c[which] *= factor if changed else 1
+        a = pm.Normal("a", c[0], c[1]) + pm.Laplace("b", 0, c[2]) * X + c[3]
+        sigma, y = pm.HalfNormal("sigma", c[4]), Y * c[5]
+        for part in np.split(rows, 2) if changed else [np.arange(1000)]:
+            pm.Normal(f"y{part[0]}", a[part], sigma, observed=y[part])
+
+    assert bp.equivalent(*built(lambda changed: case(changed, 1.0))).ok
+    assert bp.equivalent(*built(lambda changed: case(changed, factor))).verdict == "model-mismatch"
 
 
 def test_something_other_than_a_model_is_an_error():

@@ -1,0 +1,83 @@
+"""A snapshot check beside a default `pm.sample`, and what the idle plugin costs pytest."""
+
+import argparse
+import logging
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from timing import best_of, one_thread, print_table, seconds
+
+one_thread()
+
+import numpy as np  # noqa: E402
+import pymc as pm  # noqa: E402
+
+import bayes_ppl as bp  # noqa: E402
+from bayes_ppl.regression import snapshots  # noqa: E402
+
+
+def radon(groups: int, rows: int) -> pm.Model:
+    """Varying intercepts, on simulated data."""
+    rng = np.random.default_rng(0)
+    county, floor = rng.integers(0, groups, rows), rng.integers(0, 2, rows)
+    level = rng.normal(1.5, 0.3, groups)[county] - 0.6 * floor + rng.normal(0, 0.7, rows)
+    with pm.Model() as model:
+        a = pm.Normal("a", pm.Normal("mu", 0, 10), pm.Exponential("tau", 1), shape=groups)
+        mean = a[county] + pm.Normal("b", 0, 10) * floor
+        pm.Normal("level", mean, pm.Exponential("sigma", 1), observed=level)
+    return model
+
+
+def check(path: Path, model: pm.Model) -> None:
+    snapshot = snapshots.load(path)
+    assert snapshot is not None
+    assert snapshots.verify(model, snapshot).ok
+
+
+def sample(model: pm.Model) -> None:
+    pm.sample(model=model, progressbar=False, random_seed=0)
+
+
+def plugin_cost(folder: Path, repeat: int) -> list[tuple[str, str]]:
+    (folder / "test_nothing.py").write_text("def test_nothing():\n    pass\n")
+    run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+    options = {"with the plugin": [], "without it": ["-p", "no:bayes_ppl"]}
+    command = [sys.executable, "-m", "pytest"]
+    return [
+        (name, seconds(best_of(partial(run, command + extra), repeat)))
+        for name, extra in options.items()
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="only see that it runs")
+    quick = parser.parse_args().quick
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    sizes = [(5, 50)] if quick else [(85, 900), (85, 9000), (850, 9000), (500, 90_000)]
+    rows, checks = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "radon.json")
+        for size in sizes:
+            build = partial(radon, *size)
+            recording = best_of(snapshots.record, 1, build)
+            snapshots.save(path, snapshots.record(build()) or "")
+            checks.append(best_of(partial(check, path), 5, build))
+            both = best_of(partial(bp.equivalent, build()), 1, build)
+            times = map(seconds, (checks[-1], recording, both))
+            rows.append((*size, *times, f"{path.stat().st_size / 1000:.0f} kB"))
+        idle = plugin_cost(Path(folder), 1 if quick else 10)
+    headings = ["groups", "rows", "check", "record", "equivalent", "file"]
+    print_table("Snapshots of a radon-sized model", headings, rows)
+    # The best of two, so that PyMC's compiled code is in its cache.
+    sampling = best_of(sample, 1 if quick else 2, partial(radon, *sizes[0]))
+    row = (seconds(sampling), seconds(checks[0]), f"{sampling / checks[0]:,.0f}x")
+    print_table("Beside sampling", ["default pm.sample", "snapshot check", "quicker by"], [row])
+    print_table("A pytest run that uses no snapshot", ["pytest", "time"], idle)
+
+
+if __name__ == "__main__":
+    main()
