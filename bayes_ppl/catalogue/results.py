@@ -1,11 +1,10 @@
 """What came of checking one example."""
 
-import inspect
-import textwrap
 from dataclasses import dataclass, replace
 from typing import Any
 
 from bayes_ppl.catalogue.cases import Case
+from bayes_ppl.catalogue.excerpt import solution_source
 from bayes_ppl.closed.working import Step, working
 from bayes_ppl.reports.records import Report, Verdict
 
@@ -84,14 +83,7 @@ def check_case(case: Case, **options: Any) -> Result:
         summary=case.summary,
         story=case.story,
         mistake=case.mistake,
-        closed_form_source=_source(case.closed_form, case),
-        model_source=_source(case.model, case),
+        closed_form_source=solution_source(case, "closed_form"),
+        model_source=solution_source(case, "model"),
         steps=tuple(steps),
     )
-
-
-def _source(function: Any, case: Case) -> str:
-    """Return the text of a function that the example's own file defines."""
-    if inspect.isfunction(function) and inspect.getfile(function) == str(case.path.absolute()):
-        return textwrap.dedent(inspect.getsource(function))
-    return ""

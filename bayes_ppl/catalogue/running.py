@@ -1,12 +1,8 @@
-"""Check several examples: in this process, or built-in ones side by side in workers."""
+"""Check what one argument of the command line names: a built-in example or a file."""
 
-import multiprocessing
 import os
-import signal
 import sys
-import threading
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -54,38 +50,6 @@ def check_target(target: Target, options: Mapping[str, Any], extra: Extra = None
             with inside(target):
                 results = [check_case(case, **options) for case in read_file(target)]
         return [replace(r, extra=extra(r) if extra else None).without_draws() for r in results]
-
-
-def check_in_workers(
-    names: Sequence[Target], options: Mapping[str, Any], workers: int, extra: Extra = None
-) -> Generator[list[Result], None, None]:
-    """Yield `check_target` of each name, in order. Closing the generator ends the workers."""
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
-    try:
-        # Workers inherit this, so Ctrl-C reaches only the process that can stop cleanly.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        try:
-            futures = [pool.submit(check_target, name, options, extra) for name in names]
-        finally:
-            signal.signal(signal.SIGINT, handler)
-        for future in futures:
-            yield future.result()
-    finally:
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.terminate()
-        pool.shutdown()
-
-
-def _start_worker() -> None:
-    def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(variable, "1")
 
 
 @contextmanager

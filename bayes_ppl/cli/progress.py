@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from bayes_ppl.catalogue.results import Result
-from bayes_ppl.catalogue.running import Extra, Target, check_in_workers
+from bayes_ppl.catalogue.running import Extra, Target
+from bayes_ppl.catalogue.workers import check_in_workers
 from bayes_ppl.learn.results import check_or_grade
 from bayes_ppl.reports.text import printable
 

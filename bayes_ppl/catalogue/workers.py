@@ -1,0 +1,83 @@
+"""Check built-in examples side by side, in processes that end with the run."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from typing import Any, TypeAlias
+
+import psutil
+
+from bayes_ppl.catalogue.results import Result
+from bayes_ppl.catalogue.running import Extra, Target, check_target
+
+# Numba never frees what it compiles for PyMC 6, so a worker that has grown this large is replaced.
+WORKER_BYTES = 440e6
+
+_Done: TypeAlias = tuple[list[Result], int]  # and the worker's size afterwards
+
+
+def check_in_workers(
+    names: Sequence[Target], options: Mapping[str, Any], workers: int, extra: Extra = None
+) -> Generator[list[Result], None, None]:
+    """Yield `check_target` of each name, in order. Closing the generator ends the workers."""
+    others = set(multiprocessing.active_children())
+    waiting = deque(enumerate(names))
+    idle = [_new_worker() for _ in range(workers)]
+    busy: dict[Future[_Done], tuple[int, ProcessPoolExecutor]] = {}
+    finished: dict[int, list[Result]] = {}
+    try:
+        for turn in range(len(names)):
+            while turn not in finished:
+                while idle and waiting:
+                    (place, name), worker = waiting.popleft(), idle.pop()
+                    busy[_submit(worker, name, options, extra)] = place, worker
+                for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                    place, worker = busy[future]
+                    finished[place], size = future.result()
+                    del busy[future]
+                    if size > WORKER_BYTES:
+                        worker.shutdown()
+                        worker = _new_worker()
+                    idle.append(worker)
+            yield finished.pop(turn)
+    finally:
+        for process in set(multiprocessing.active_children()) - others:
+            process.terminate()
+        for worker in [*idle, *(worker for _, worker in busy.values())]:
+            worker.shutdown()
+
+
+def _new_worker() -> ProcessPoolExecutor:
+    """Return a pool of one, whose process starts when it is first given work."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up)
+
+
+def _submit(worker: ProcessPoolExecutor, *arguments: Any) -> Future[_Done]:
+    # A new process inherits this, so Ctrl-C reaches only the one that can stop cleanly.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return worker.submit(_check, *arguments)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _check(name: Target, options: Mapping[str, Any], extra: Extra) -> _Done:
+    return check_target(name, options, extra), psutil.Process().memory_info().rss
+
+
+def _set_up() -> None:
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    # Importing PyMC and compiling make many objects that last; scanning them often is wasted.
+    gc.set_threshold(20_000)
