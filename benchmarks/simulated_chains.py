@@ -86,7 +86,7 @@ def density(draw: Source, distribution: Any = None) -> Kind:
 
 
 def counts(draw: Source, mean: float) -> Kind:
-    table = dict(enumerate(stats.poisson(mean).pmf(np.arange(200))))
+    table: dict[Any, float] = dict(enumerate(stats.poisson(mean).pmf(np.arange(200))))
     return Kind(draw, partial(state_quantity, probabilities=table))
 
 
@@ -98,7 +98,7 @@ class TwoModes:
 
     def ppf(self, level: Array) -> Array:
         low, high = stats.norm.ppf(level / 0.35), stats.norm.ppf((level - 0.35) / 0.65)
-        return np.where(level < 0.35, low - 10, high + 10)
+        return np.asarray(np.where(level < 0.35, low - 10, high + 10))
 
 
 RIGHT = {

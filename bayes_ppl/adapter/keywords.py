@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import pymc as pm
@@ -49,6 +49,10 @@ def read_keywords(model: Any, given: Mapping[str, Any], own: Sequence[str]) -> d
             raise BayesError(f"Neither check nor pm.sample has a keyword `{name}`.{hint}")
     for name in _COUNTS.keys() & keywords.keys():
         keywords[name] = whole_number(name, keywords[name], _COUNTS[name])
+    accept = keywords.get("target_accept", 0.8)
+    if not (isinstance(accept, Real) and 0 < float(accept) < 1):
+        # PyMC takes it, and shrinks the step size until sampling all but stops.
+        raise BayesError(f"target_accept must be between 0 and 1, such as 0.95, not {accept!r}.")
     if "step" in keywords and not makes_step(keywords["step"]):
         require_step(model, keywords["step"])
     _require_free(model, keywords.get("initvals", {}))

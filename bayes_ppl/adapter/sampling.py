@@ -79,7 +79,7 @@ class Sampler:
         """Return one run's InferenceData. Raise `SamplerFailedError` if PyMC gives up."""
         # pm.sample writes into the dictionaries of step options.
         keywords = {k: dict(v) if type(v) is dict else v for k, v in self._keywords.items()}
-        total = self.chains * (draws + keywords.get("tune", 1000))
+        total = self.chains * (draws + self._keywords.get("tune", 1000))
         if "callback" in keywords or (self._progress and self._calls_back()):
             keywords["callback"] = self._callback(total)
         if self._progress:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -130,9 +130,7 @@ class Dependence:
 class _JointTable:
     """The exact joint distribution of a few discrete elements, with its states numbered."""
 
-    def __init__(
-        self, group: Sequence[StateTarget], table: Mapping[tuple[float, ...], float]
-    ) -> None:
+    def __init__(self, group: Sequence[StateTarget], table: Mapping[Any, Any]) -> None:
         self._group = group
         self._states = [np.array(_possible(target)) for target in group]
         self._shape = tuple(map(len, self._states))

@@ -100,7 +100,9 @@ def state_quantity(
         rare = partial(np.isin, test_elements=states[alone], invert=True)
         events.append(group("any rare state", ~alone, rare))
     if ordered and len(states) > 3:
-        own = np.searchsorted(states, _own_quantiles(values)) if len(states) > FEW_STATES else []
+        own: Any = (
+            np.searchsorted(states, _own_quantiles(values)) if len(states) > FEW_STATES else []
+        )
         cuts = np.union1d(np.searchsorted(np.cumsum(p), LEVELS), own).astype(int)
         for at in cuts[cuts < len(states) - 1].tolist():
             top = possible[at]
@@ -145,7 +147,7 @@ def _at_most(top: float) -> Test:
 
 def _own_quantiles(values: NDArray[Any]) -> NDArray[Any]:
     ranked = np.sort(values, axis=None)
-    return ranked[(OWN_LEVELS * ranked.size).astype(int)]
+    return np.asarray(ranked[(OWN_LEVELS * ranked.size).astype(int)])
 
 
 def _digits(cuts: NDArray[np.float64]) -> int:

@@ -20,7 +20,7 @@ def next_length(judgement: Judgement, budget: int) -> int:
     rounds = judgement.found.rounds
     # After two top-ups the forecast has been wrong twice, so at least double.
     growth = np.clip(growth_to_decide(judgement), 1 if len(rounds) < 3 else 2, _MAX_GROWTH)
-    wanted = 100 * ceil(sum(rounds) * growth / 100)
+    wanted: int = 100 * ceil(sum(rounds) * growth / 100)
     if wanted > 0.8 * budget or len(rounds) == MAX_LOOKS - 1:
         wanted = budget
     return wanted - sum(rounds)

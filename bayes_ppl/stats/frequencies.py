@@ -79,7 +79,7 @@ class Frequencies:
     @property
     def unmixed(self) -> Flags:
         """The events that vary, but too slowly for a standard error."""
-        return ~self.constant & ((self.ess < MIN_ESS) | (self.changes == 0))
+        return np.asarray(~self.constant & ((self.ess < MIN_ESS) | (self.changes == 0)))
 
     @property
     def mixed(self) -> Flags:
@@ -141,7 +141,7 @@ def measure(quantities: Sequence[Quantity], rounds: Sequence[int] = ()) -> Frequ
         error, spread = found.error, found.standard_error
         doubtful = np.argsort(error + PASS_Z * spread)[-_CLOSEST:]
         accused = np.argsort(error - 2 * PASS_Z * spread)[-_CLOSEST:]
-        for at in np.union1d(doubtful, accused):
+        for at in np.union1d(doubtful, accused).tolist():
             found.ess[at] = _size(found.indicator(at), roughly=False)
     return found
 

@@ -268,6 +268,7 @@ def test_memory_limits_the_draws():
         ({"max_draws": 0}, "max_draws"),
         ({"draws": 2.5}, "draws"),
         ({"chains": 0}, "chains"),
+        ({"target_accept": 95}, "between 0 and 1"),
         ({"random_seed": -1}, "random_seed"),
         ({"initvals": {"il": 1}}, "not a free variable"),
         ({"step": "gibbs"}, "step must be"),
