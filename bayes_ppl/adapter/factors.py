@@ -56,7 +56,7 @@ class Tabulator:
             self.sizes += [len(own)] * variable.size
         self.work = 0
 
-    def _afford(self, term: Term, layout: Layout, scopes: Sequence[Scope]) -> int:
+    def afford(self, term: Term, layout: Layout, scopes: Sequence[Scope]) -> int:
         """Refuse a term too large to tabulate; otherwise count its work and return its entries."""
         sizes = self.sizes
         counts = [prod([sizes[element] for element in scope]) for scope in scopes]
@@ -71,7 +71,7 @@ class Tabulator:
         for term in kept_terms(self.program, powers):
             plain = layouts.plain(term)
             layout = plain or layouts.traced(term)
-            entries += self._afford(term, layout, layout.scopes)
+            entries += self.afford(term, layout, layout.scopes)
             planned.append((term, layout))
             if plain and term.name not in powers:
                 small.append((term, layout))
@@ -101,7 +101,7 @@ class Tabulator:
     ) -> list[tuple[Scope, Any]]:
         """Tables that hold `fill` where a boolean output is false, and 0 elsewhere."""
         layout = layouts.whole(term, output) if coupled else layouts.traced(term, output)
-        self._afford(term, layout, layout.scopes)
+        self.afford(term, layout, layout.scopes)
 
         def columns(outputs: list[Any]) -> Any:
             return layout.sums(np.where(outputs[output], 0.0, fill))
@@ -119,7 +119,7 @@ class Tabulator:
         tables = self._sweep(term, layout.scopes, layout.peak, columns, events)
         if events.coupled and layout.scopes != layouts.whole(term).scopes:
             layout = layouts.whole(term)
-            self._afford(term, layout, layout.scopes)
+            self.afford(term, layout, layout.scopes)
             tables = self._sweep(term, layout.scopes, layout.peak, columns, events)
         found = [Factor(term, *pair) for pair in zip(layout.scopes, tables, strict=True)]
         for at in sorted(failed):
@@ -156,7 +156,7 @@ class Tabulator:
         scopes = [layout.scopes[at] for at in which]
         if not scopes:
             return []
-        self._afford(term, layout, scopes)
+        self.afford(term, layout, scopes)
 
         def columns(outputs: list[Any]) -> Any:
             if events.uneven:

@@ -41,6 +41,15 @@ class Limits:
     def entries(self) -> float:
         return self.max_bytes / _BYTES_PER_ENTRY
 
+    @property
+    def work(self) -> float:
+        return self.max_bytes * _WORK_PER_BYTE
+
+    @property
+    def scale(self) -> float:
+        """This limit as a multiple of the default."""
+        return self.max_bytes / DEFAULT_MAX_BYTES
+
     def names(self, elements: Sequence[int]) -> str:
         """A few elements by name, or many by their variables."""
         program = self.program
@@ -63,10 +72,10 @@ class Limits:
             raise self.too_large(
                 f"`{name}` ties together {self.names(scope)}, and its table", entries
             )
-        if work > self.max_bytes * _WORK_PER_BYTE:
+        if work > self.work:
             raise IntractableError(
                 f"Evaluating `{name}` at every state of {self.names(scope)} takes {work:.1e} "
-                f"steps, over the limit of {self.max_bytes * _WORK_PER_BYTE:.1e}. Check it on "
+                f"steps, over the limit of {self.work:.1e}. Check it on "
                 "less data, or raise `max_bytes`, which this limit follows."
             )
 

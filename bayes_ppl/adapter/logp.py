@@ -13,24 +13,14 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type_other import NoneConst
 
-from bayes_ppl.adapter.graph.reader import Reader, is_transparent
+from bayes_ppl.adapter.expressions import bare, op_name
+from bayes_ppl.adapter.graph.reader import Reader
 from bayes_ppl.adapter.graph.tape import Node, Tape
 
 
-def _op_name(variable: Any) -> str:
-    op = variable.owner.op if variable.owner else None
-    return type(op.scalar_op if type(op).__name__ == "Elemwise" else op).__name__  # type: ignore[union-attr]
-
-
-def _bare(variable: Any) -> Any:
-    while variable.owner and is_transparent(variable.owner.op):
-        variable = variable.owner.inputs[0]
-    return variable
-
-
 def _conditions(condition: Any) -> list[Any]:
-    condition = _bare(condition)
-    if _op_name(condition) in ("All", "MakeVector"):
+    condition = bare(condition)
+    if op_name(condition) in ("All", "MakeVector"):
         return [part for each in condition.owner.inputs for part in _conditions(each)]
     return [condition]
 
@@ -42,7 +32,7 @@ def with_guards(logp: Any, reader: Reader) -> tuple[Tape, tuple[str, ...]]:
     other. Kept apart and elementwise, they rule out exactly the same states.
     """
     guards = []
-    while (logp := _bare(logp)).owner and getattr(logp.owner.op, "can_be_replaced_by_ninf", False):
+    while (logp := bare(logp)).owner and getattr(logp.owner.op, "can_be_replaced_by_ninf", False):
         message, (logp, *conditions) = logp.owner.op.msg, logp.owner.inputs
         if reader.check_bounds:
             guards += [(reader.read(c), message) for each in conditions for c in _conditions(each)]
@@ -88,25 +78,3 @@ def derived_logp(rv: Any, named: Any, reader: Reader) -> Any:
     if len(values) == 1:
         return pm.logp(rebuilt[0], stand_ins[rv], warn_rvs=False)
     return conditional_logp(values, warn_rvs=False)[stand_ins[rv]]
-
-
-def addends(total: Any, depth: int = 0) -> list[Any]:
-    """Tensors whose elements add up to those of `total`: a Potential, with its sums undone."""
-    total = _bare(total)
-    name = _op_name(total)
-    if name == "Sum":
-        return addends(total.owner.inputs[0], depth)
-    if total.ndim or depth > 200 or name not in ("Add", "Sub", "Neg", "Mul", "TrueDiv"):
-        return [total]
-    inputs = total.owner.inputs
-    split = [addends(each, depth + 1) for each in inputs]
-    if name == "Add":
-        return [part for parts in split for part in parts]
-    if name in ("Sub", "Neg"):
-        return [*(split[0] if name == "Sub" else ()), *(-1.0 * part for part in split[-1])]
-    sums = [i for i, parts in enumerate(split) if len(parts) > 1 or parts[0].ndim]
-    if len(sums) != 1 or (name == "TrueDiv" and sums[0]):
-        return [total]
-    return [
-        total.owner.op(*inputs[: sums[0]], part, *inputs[sums[0] + 1 :]) for part in split[sums[0]]
-    ]

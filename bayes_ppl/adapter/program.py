@@ -13,6 +13,7 @@ import pymc as pm
 from pytensor.tensor.type import TensorType
 
 from bayes_ppl.adapter import logp
+from bayes_ppl.adapter.expressions import addends, is_stepwise
 from bayes_ppl.adapter.graph.dependence import Reads
 from bayes_ppl.adapter.graph.reader import Reader
 from bayes_ppl.adapter.graph.tape import Node, Run, Tape, soundness
@@ -49,7 +50,7 @@ class Term:
     """A tensor of the free variables: an elementwise logp, or a value.
 
     Its outputs are that tensor, then one boolean tensor for each message in `guards`. Where
-    `density` is given, `tape` computes its inputs.
+    `density` is given, `tape` computes its inputs, and `family` names the distribution.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Term:
         tape: Tape,
         guards: tuple[str, ...] = (),
         density: Tape | None = None,
+        family: str = "",
     ) -> None:
         self.name = name
         self.role = role
@@ -67,6 +69,7 @@ class Term:
         self.tape = tape
         self.guards = guards
         self.density = density
+        self.family = family
         self.parents = [leaf.index for leaf in tape.leaves]
 
     def run(self, inputs: Mapping[int, Any], events: Run) -> list[Any]:
@@ -116,6 +119,21 @@ class Term:
         return [Term(self.name, "value", self.variables, Tape([soundness(n)])) for n in failed]
 
 
+def inner_variables(rv: Any) -> list[Any]:
+    """The distributions that a Censored or a Mixture is made of."""
+    name, inputs = type(rv.owner.op).__name__, rv.owner.inputs
+    if name == "CensoredRV":
+        return [inputs[0]]
+    return list(inputs[2:]) if name in ("MixtureRV", "_HurdleRV") else []
+
+
+def takes_integers(rv: Any) -> bool:
+    # PyMC gives a float type to some counts that are truncated or censored.
+    if parts := inner_variables(rv):
+        return all(map(takes_integers, parts))
+    return not getattr(rv.owner.op, "base_rv_op", rv.type).dtype.startswith("float")
+
+
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
     try:
@@ -161,7 +179,7 @@ class Program:
                         self.terms.append(self._density(rv, role))  # type: ignore[arg-type]
                 for potential in model.potentials:
                     name = potential.name
-                    self.terms += [self.potential(name, p) for p in logp.addends(potential)]
+                    self.terms += [self.potential(name, p) for p in addends(potential)]
             except (BayesError, NotImplementedError):
                 with _naming(name):
                     raise
@@ -181,9 +199,7 @@ class Program:
             raise IntractableError("variables of `pymc.dims` are not supported; use `dims=`")
         shape = self.reader.shape(rv)
         self.reader.known[rv] = Node(None, (), shape, len(self.variables))
-        # PyMC gives a truncated Geometric a float type.
-        dtype = getattr(rv.owner.op, "base_rv_op", rv.type).dtype
-        discrete = not dtype.startswith("float")
+        discrete = takes_integers(rv)
         self.variables.append(Variable(rv.name, shape, self.size, prod(shape), discrete, rv))
         self.size += prod(shape)
 
@@ -195,7 +211,7 @@ class Program:
             # TruncatedNormal's logp looks for a constant infinite bound while it is being built.
             if not any(type(x) is not Node and x.size == 1 and isinf(x.item()) for x in inputs):
                 density, guards = logp.template(op, variables, self.reader.check_bounds)
-                return Term(rv.name, role, self.variables, Tape(inputs), guards, density)
+                return Term(rv.name, role, self.variables, Tape(inputs), guards, density, op.name)
         graph = logp.derived_logp(rv, self._named, self.reader)
         return Term(rv.name, role, self.variables, *logp.with_guards(graph, self.reader))
 
@@ -224,13 +240,11 @@ class Program:
         return self.deterministic(name).trace.shapes[0]
 
     def is_discrete(self, name: str) -> bool:
-        """Whether a free variable or a Deterministic takes separate values, by its type."""
+        """Whether a free variable or a Deterministic takes only separate values."""
         if name in self.free:
             return self.variables[self.free[name]].discrete
-        if not self.deterministics[name].dtype.startswith("float"):
-            return True
-        term = self._values[name]
-        return isinstance(term, Term) and all(self.variables[i].discrete for i in term.parents)
+        smooth = {variable.rv for variable in self.variables if not variable.discrete}
+        return is_stepwise(self.deterministics[name], smooth, self._named)
 
     def elements(self, name: str, shape: tuple[int, ...] | None = None) -> list[str]:
         labels = [self.coords.get(dim) for dim in self.dims.get(name, ())]

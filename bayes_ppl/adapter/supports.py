@@ -8,7 +8,7 @@ import numpy as np
 from bayes_ppl.adapter.factors import Tabulator
 from bayes_ppl.adapter.graph.tape import Node
 from bayes_ppl.adapter.limits import Limits
-from bayes_ppl.adapter.program import Program
+from bayes_ppl.adapter.program import Program, inner_variables
 from bayes_ppl.errors import IntractableError
 
 Range = tuple[float, float]
@@ -90,9 +90,11 @@ class Supports:
         if name == "CensoredRV":
             base, lower, upper = apply.inputs
             ends = np.clip(self._range(base), self._extremes(lower), self._extremes(upper))
+            if (ends != np.round(ends)).any():
+                raise IntractableError(f"`{rv}` is a count censored between two integers.")
             return (ends[0], ends[1]) if ends[0] < inf and ends[1] > -inf else (-inf, inf)
-        if name in ("MixtureRV", "_HurdleRV"):
-            lows, highs = zip(*map(self._range, apply.inputs[2:]), strict=True)
+        if parts := inner_variables(rv):
+            lows, highs = zip(*map(self._range, parts), strict=True)
             return min(lows), max(highs)
         return -inf, inf
 

@@ -9,8 +9,9 @@ from bayes_ppl.adapter.factors import Powers
 from bayes_ppl.adapter.limits import DEFAULT_MAX_BYTES, Limits
 from bayes_ppl.adapter.program import Program
 from bayes_ppl.adapter.supports import Supports
-from bayes_ppl.errors import ImpossibleEvidenceError, IntractableError
+from bayes_ppl.errors import ImpossibleEvidenceError
 from bayes_ppl.inference.impossible import culprit
+from bayes_ppl.inference.integrated import Integrated
 from bayes_ppl.inference.posterior import Posterior
 from bayes_ppl.inference.summed import Summed
 from bayes_ppl.inference.windows import NEGLIGIBLE, UnexplainedError, settle
@@ -48,11 +49,9 @@ def solve(model: pm.Model, *, powers: Powers, max_bytes: float = DEFAULT_MAX_BYT
     """As `exact`, with each named term's elementwise logp multiplied by its power."""
     program = Program(model)
     limits = Limits(program, max_bytes)
-    if not all(variable.discrete for variable in program.variables):
-        raise IntractableError("continuous")
-    method = Summed
+    method = Summed if all(variable.discrete for variable in program.variables) else Integrated
 
-    def attempt(states: list[Any], powers: Powers = powers) -> Summed:
+    def attempt(states: list[Any], powers: Powers = powers) -> Summed | Integrated:
         return method(program, states, powers, limits)
 
     found, windows = settle(program, Supports(program, limits).ranges, attempt)

@@ -14,6 +14,7 @@ from bayes_ppl.adapter.density import evaluate
 from bayes_ppl.adapter.inference_data import to_inference_data
 from bayes_ppl.closed.discrete import Discrete
 from bayes_ppl.errors import BayesError
+from bayes_ppl.inference.integrated import Integrated
 from bayes_ppl.inference.outcomes import Outcome, distribution
 from bayes_ppl.inference.summed import Invalid, Summed
 from bayes_ppl.inference.windows import Window
@@ -51,7 +52,7 @@ class Posterior(Mapping[str, Any]):
         The names of the model's variables.
     """
 
-    def __init__(self, solution: Summed, windows: Mapping[int, Window]) -> None:
+    def __init__(self, solution: Summed | Integrated, windows: Mapping[int, Window]) -> None:
         self._solution = solution
         self._windows = windows
         self._program = program = solution.program
@@ -119,6 +120,12 @@ class Posterior(Mapping[str, Any]):
 
     def _marginal(self, name: str, at: int) -> Any:
         index = self._program.free.get(name)
+        solution = self._solution
+        if isinstance(solution, Integrated) and self._is_integrated(name):
+            if index is not None:
+                return solution.density(self._program.variables[index].offset + at)
+            found = solution.derived(name, at, self.elements(name)[at])
+            return Discrete.computed(_Tail(found)) if isinstance(found, dict) else found
         if index is None:
             table = self._distribution([self._outcome(name, at)], name)
             table = {state[0]: p for state, p in table.items()}
@@ -133,8 +140,19 @@ class Posterior(Mapping[str, Any]):
             _Tail(table) if self._windows and self.is_truncated(name) else table
         )
 
+    def _parents(self, name: str) -> list[int]:
+        program = self._program
+        return [program.free[name]] if name in program.free else program.deterministic(name).parents
+
+    def _is_integrated(self, name: str) -> bool:
+        return not all(self._program.variables[index].discrete for index in self._parents(name))
+
     def _outcome(self, name: str, at: int) -> Outcome:
         program = self._program
+        if self._is_integrated(name):
+            raise IntractableError(
+                f"`{name}` depends on a continuous variable, so it has no joint table. Use `sample`."
+            )
         if name in program.free:
             index = program.free[name]
             return (program.variables[index].offset + at,), self._solution.states[index]
@@ -165,11 +183,8 @@ class Posterior(Mapping[str, Any]):
     def is_truncated(self, name: str) -> bool:
         """Whether a marginal leaves out states that are possible but negligible."""
         name = name if self._is_variable(name) else self._place(name)[0]
-        program = self._program
-        parents = (
-            [program.free[name]] if name in program.free else program.deterministic(name).parents
-        )
-        return any(index in self._windows for index in parents)
+        cut = self._is_integrated(name) and self.is_discrete(name)
+        return cut or any(index in self._windows for index in self._parents(name))
 
     def joint(self, *names: str) -> Discrete:
         """The joint posterior of discrete scalars or elements, keyed by tuples of their values.
@@ -183,9 +198,6 @@ class Posterior(Mapping[str, Any]):
         ]
         if not elements:
             raise BayesError("Name at least one variable, as in `posterior.joint('a', 'b')`.")
-        for name in elements:
-            if not self.is_discrete(name):
-                raise BayesError(f"`{name}` is continuous, so it has no joint table. Use `sample`.")
         outcomes = [self._outcome(*self._place(name)) for name in elements]
         return Discrete.computed(self._distribution(outcomes, ", ".join(names)))
 
@@ -210,14 +222,20 @@ class Posterior(Mapping[str, Any]):
         values = [solution.values(e)[state] for e, state in enumerate(solution.network.best())]
         return {name: x if x.ndim else x.item() for name, x in self._arranged(values, ()).items()}
 
-    def draw(self, count: int, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
-        """Independent draws of every free variable and Deterministic, as (count, *shape)."""
+    def draw(
+        self, count: int, rng: np.random.Generator, *, independent: bool = True
+    ) -> dict[str, NDArray[Any]]:
+        """Exact draws of every free variable and Deterministic, as (count, *shape).
+
+        Unless they must be `independent`, draws share stratified values of the outer continuous
+        coordinates. That is far quicker, and averages over them are still right to about 0.001.
+        """
         program, limits = self._program, self._solution.limits
         if count * program.size > limits.entries:
             raise limits.too_large(
                 f"{count:,} draws of {program.size:,} elements", count * program.size
             )
-        draws = self._arranged(self._solution.draw(count, rng), (count,))
+        draws = self._arranged(self._solution.draw(count, rng, independent), (count,))
         for name in self.deterministics:
             term = program.deterministic(name)
             step = max(1, 2**20 // term.trace.peak)
@@ -246,7 +264,10 @@ class Posterior(Mapping[str, Any]):
     def coupled(self) -> list[tuple[str, ...]]:
         """The sets of discrete latent elements that share a factor."""
         names = self._program.element_names
-        scopes = dict.fromkeys(factor.scope for factor in self._solution.factors)
+        discrete = [v.discrete for v in self._program.variables for _ in range(v.size)]
+        scopes = dict.fromkeys(
+            tuple([e for e in scope if discrete[e]]) for scope in self._solution.scopes
+        )
         return [tuple(names[e] for e in scope) for scope in scopes if len(scope) > 1]
 
     def factors(
@@ -270,6 +291,17 @@ class Posterior(Mapping[str, Any]):
         Each is the term's name, PyMC's message, and the state.
         """
         return self._solution.invalid
+
+    def plot(self, name: str | None = None, *, prior: Any = None, ax: Any = None) -> Any:
+        """Draw one marginal, beside `prior` if given, and return the Matplotlib Axes."""
+        from bayes_ppl.inference.display import plot_posterior
+
+        return plot_posterior(self, name, prior=prior, ax=ax)
+
+    def _repr_html_(self) -> str:
+        from bayes_ppl.inference.display import as_html
+
+        return as_html(self)
 
     def __repr__(self) -> str:
         names = [*self.free, *self.deterministics]

@@ -27,6 +27,7 @@ class Summed:
         self.limits = limits
         self.tabulator = Tabulator(program, states, limits)
         self.factors = self.tabulator.factors(powers)
+        self.scopes = [factor.scope for factor in self.factors]
         self.network = self._network(self.factors)
         self.log_evidence = self.network.log_total
         self.work: float = self.tabulator.work
@@ -48,7 +49,7 @@ class Summed:
     def values(self, element: int) -> Any:
         return self.states[self.program.owner(element)]
 
-    def draw(self, count: int, rng: np.random.Generator) -> list[Any]:
+    def draw(self, count: int, rng: np.random.Generator, independent: bool = True) -> list[Any]:
         """For each element, its value in `count` independent draws."""
         return [self.values(e)[chosen] for e, chosen in enumerate(self.network.draw(count, rng))]
 

@@ -207,7 +207,7 @@ def test_a_long_hidden_markov_chain_matches_the_forward_algorithm():
 def test_a_change_point_spelt_with_slices():
     y = np.array([0.1, -0.3, 0.4, 1.2, 0.8])
     with pm.Model() as model:
-        at = pm.DiscreteUniform("at", 0, 5)
+        at = pm.Categorical("at", np.full(6, 1 / 6))
         data = pt.constant(y)
         pm.Potential("y", -(data[:at] ** 2).sum() - ((data[at:] - 1) ** 2).sum())
     assert_matches_brute_force(model, {"at": range(6)})

@@ -73,10 +73,14 @@ _RUNS: dict[str, Callable[..., Any]] = {
     "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
 }
 _FLOWS = {"Switch": _switch_flow, "Mul": _product_flow, "Second": lambda _, reads: reads[1]}
-_BENDS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("Sqr", "Pow", "Abs", "Sign", "Sigmoid"), lambda x, *_: x),
-    **dict.fromkeys(("LT", "LE", "GT", "GE", "Maximum", "Minimum"), lambda a, b: 1.0 * a - b),
-    "Clip": lambda x, low, high: np.minimum(1.0 * x - low, 1.0 * high - x),
+_BENDS: dict[str, Callable[..., list[Any]]] = {
+    **dict.fromkeys(("Sqr", "Pow", "Abs", "Sign", "Sigmoid", "Reciprocal"), lambda x, *_: [x]),
+    **dict.fromkeys(("LT", "LE", "GT", "GE", "Maximum", "Minimum"), lambda a, b: [1.0 * a - b]),
+    **dict.fromkeys(("Floor", "Ceil", "Trunc"), lambda x: [np.sin(np.pi * x)]),
+    **dict.fromkeys(("RoundHalfToEven", "RoundHalfAwayFromZero"), lambda x: [np.cos(np.pi * x)]),
+    **dict.fromkeys(("IntDiv", "Mod"), lambda a, b: [np.sin(np.pi * a / b)]),
+    "TrueDiv": lambda a, b: [a, b],
+    "Clip": lambda x, low, high: [1.0 * x - low, 1.0 * high - x],
 }
 
 
@@ -95,14 +99,15 @@ def elementwise_rule(op: Any, given: tuple[str, ...], wanted: str) -> Rule:
     name, dtype = type(op).__name__, widened(wanted)
     kinds = [widened(each) for each in given]
     if name == "Cast":
-        return Rule(lambda x: x if x.dtype == dtype else x.astype(dtype), elementwise)
+        steps = _BENDS["Trunc"] if (kinds[0], dtype) == (np.float64, np.int64) else None
+        return Rule(lambda x: x if x.dtype == dtype else x.astype(dtype), elementwise, steps)
     plain = _RUNS.get(name) or _library_function(op, dtype)
     run = plain
     # NumPy would take the log of a bool in float16, and add two bools as a logical or.
-    if kinds[0] != dtype and dtype != "bool" and name not in ("Switch", "Second"):
-        if np.can_cast(kinds[0], dtype) and dtype not in kinds[:2]:
+    narrow = dtype not in (*kinds[:2], "bool") and np.can_cast(kinds[0], dtype)
+    if narrow and name not in ("Switch", "Second"):
 
-            def run(first: Any, *rest: Any) -> Any:
-                return plain(first.astype(dtype), *rest)
+        def run(first: Any, *rest: Any) -> Any:
+            return plain(first.astype(dtype), *rest)
 
     return Rule(run, _FLOWS.get(name, elementwise), _BENDS.get(name))

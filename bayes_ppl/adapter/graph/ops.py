@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -126,6 +127,17 @@ def _along(function: Callable[..., Any], keepdims: bool, node: Any) -> Rule:
     return Rule(lambda x: function(x, axes), lambda _, reads: pooled(reads[0], axes, keepdims))
 
 
+def _extreme(function: Callable[..., Any], node: Any) -> Rule:
+    """The rule for a maximum or the like, which bends where two of a few entries cross."""
+    axes = _from_end(node.op.axis, node.inputs[0].type.ndim)
+
+    def bend(x: Any) -> list[Any]:
+        entries = np.moveaxis(x, axes[0], 0) if len(axes) == 1 and x.shape[axes[0]] < 8 else ()
+        return [1.0 * a - b for a, b in combinations(entries, 2)]
+
+    return _along(function, False, node)._replace(bend=bend)
+
+
 def _log_softmax(x: Any, axes: tuple[int, ...]) -> Any:
     return x - stable.logsumexp(x, axes, keepdims=True)
 
@@ -211,11 +223,11 @@ _RULES: dict[str, Callable[[Any], Rule]] = {
     "ExtractDiag": _diagonal,
     "Sum": partial(_along, stable.total, False),
     "Prod": partial(_along, np.multiply.reduce, False),
-    "Max": partial(_along, np.maximum.reduce, False),
-    "Min": partial(_along, np.minimum.reduce, False),
+    "Max": partial(_extreme, np.maximum.reduce),
+    "Min": partial(_extreme, np.minimum.reduce),
     "All": partial(_along, np.all, False),
     "Any": partial(_along, np.any, False),
-    "Argmax": partial(_along, _argmax, False),
+    "Argmax": partial(_extreme, _argmax),
     "LogSumExp": partial(_along, stable.logsumexp, False),
     "LogSoftmax": partial(_along, _log_softmax, True),
     "Softmax": partial(_along, lambda x, axes: stable.exp(_log_softmax(x, axes)), True),

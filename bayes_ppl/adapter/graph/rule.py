@@ -10,7 +10,7 @@ class Rule(NamedTuple):
     """How to run an op, and how dependence flows through it.
 
     An argument with more axes than its PyTensor variable is a batch: the extra, leading axes
-    broadcast as NumPy's do. `bend` gives an array that changes sign where the result jumps,
+    broadcast as NumPy's do. `bend` gives arrays that change sign where the result jumps,
     kinks or turns round. `gathers` marks an op that puts several scalars into one tensor.
     """
 

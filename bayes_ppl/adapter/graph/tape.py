@@ -102,9 +102,9 @@ class Tape:
                 else:
                     events.undefined.add(node)
             if events.bends is not None and rule.bend:
-                bend, ndim = np.asarray(rule.bend(*args)), len(node.shape)
-                if bend.ndim > ndim:
-                    events.bends.append(bend.reshape(*bend.shape[: bend.ndim - ndim], -1))
+                for bend in rule.bend(*args):
+                    if batch := bend.shape[: bend.ndim - len(node.shape)]:
+                        events.bends.append(np.asarray(bend).reshape(*batch, -1))
             if last:
                 for arg in node.args:
                     if type(arg) is Node and last.get(arg) is node:

@@ -1,0 +1,150 @@
+"""Unconstrained coordinates for each continuous variable."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.transforms import _default_transform
+
+from bayes_ppl.adapter.graph import stable
+from bayes_ppl.adapter.graph.tape import Node
+from bayes_ppl.adapter.program import Program, Term, Variable, inner_variables
+from bayes_ppl.engine.quadrature.axis import Axis
+from bayes_ppl.errors import IntractableError
+
+_BOUNDS = {
+    "LogTransform": (0.0, None),
+    "LogExpM1": (0.0, None),
+    "LogOddsTransform": (0.0, 1.0),
+    "CircularTransform": (-np.pi, np.pi),
+}
+_UNIT = Axis(0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Gives a variable's values from an array of coordinates of the same shape.
+
+    In a simplex or a zero-sum vector the elements are taken in turn from position `lead`. The
+    first is then a function of its own coordinate alone, and the last has no coordinate.
+    `walls` are terms that hold the variable where its transform does.
+    """
+
+    variable: Variable
+    axis: Axis
+    tie: Literal["", "simplex", "zero-sum"] = ""
+    lead: int = 0
+    walls: list[Term] = field(default_factory=list)
+
+    def has_coordinate(self, position: int) -> bool:
+        return not self.tie or (position + 1 - self.lead) % self.variable.shape[-1] != 0
+
+    def stands_alone(self, position: int) -> bool:
+        """Whether an element is a function of its own coordinate and no other."""
+        first = not self.tie or (position - self.lead) % self.variable.shape[-1] == 0
+        return first and self.has_coordinate(position)
+
+    def row(self, position: int) -> range:
+        """The positions whose coordinates an element may depend on."""
+        length = self.variable.shape[-1] if self.tie else 1
+        return range(position - position % length, position - position % length + length)
+
+    def led_by(self, position: int) -> "Chart":
+        return replace(self, lead=position % self.variable.shape[-1])
+
+    def axis_of(self, position: int) -> Axis:
+        ends = (
+            np.broadcast_to(end, self.variable.shape).flat[position]
+            for end in (self.axis.low, self.axis.high)
+        )
+        return Axis(*ends)
+
+    def values(self, u: Any) -> Any:
+        if self.tie:
+            u = np.roll(u, -self.lead, -1)[..., :-1]
+            if self.tie == "zero-sum":
+                return np.roll(np.concatenate([u, -u.sum(-1, keepdims=True)], -1), self.lead, -1)
+            logs = self._sticks(u) - np.concatenate([stable.softplus(-u), 0 * u[..., :1]], -1)
+            return stable.exp(np.roll(logs, self.lead, -1))
+        # These two keep their log and complement, which a pole at a bound needs.
+        if np.all(self.axis.low == 0):
+            if np.all(self.axis.high == np.inf):
+                return stable.exp(u)
+            if np.all(self.axis.high == 1):
+                return stable.sigmoid(u)
+        return self.axis.value(u)
+
+    @staticmethod
+    def _sticks(u: Any) -> Any:
+        """The log of what is left of the simplex before each element takes its part."""
+        return np.concatenate([0 * u[..., :1], -stable.softplus(u).cumsum(-1)], -1)
+
+    def log_slopes(self, u: Any) -> Any:
+        """Each coordinate's part of the log Jacobian."""
+        if not self.tie:
+            return self.axis.log_slope(u)
+        u, length = np.roll(u, -self.lead, -1), self.variable.shape[-1]
+        if self.tie == "zero-sum":
+            # PyMC's density is for an orthonormal basis of the plane.
+            return np.full(u.shape, np.log(length) / 2 / max(length - 1, 1))
+        return np.roll(_UNIT.log_slope(u) + self._sticks(u[..., :-1]), self.lead, -1)
+
+
+def _has_atoms(rv: Any) -> bool:
+    name = type(rv.owner.op).__name__
+    return name in ("DiracDeltaRV", "CensoredRV") or any(map(_has_atoms, inner_variables(rv)))
+
+
+def _flattened(transform: Any) -> list[Any]:
+    if hasattr(transform, "transform_list"):
+        return [part for each in transform.transform_list for part in _flattened(each)]
+    return [] if transform is None else [transform]
+
+
+def chart(program: Program, variable: Variable) -> Chart:
+    """The chart for the support that the distribution and its transform leave."""
+    rv, name = variable.rv, variable.name
+    if _has_atoms(rv):
+        raise IntractableError(
+            f"`{name}` has both a density and point masses. Write the choice between them as a "
+            "discrete variable of its own."
+        )
+    low, high, tie, conditions = np.float64(-np.inf), np.float64(np.inf), "", []
+    for transform in _flattened(program.transforms[rv]) + _flattened(
+        _default_transform(rv.owner.op, rv)
+    ):
+        kind = type(transform).__name__
+        lower, upper = _BOUNDS.get(kind, (None, None))
+        if kind in ("Interval", "IntervalTransform"):
+            lower, upper = transform.args_fn(*rv.owner.inputs)
+        elif kind == "Ordered":
+            gaps = rv[..., 1:] - rv[..., :-1]
+            conditions.append(gaps > 0 if transform.ascending else gaps < 0)
+            lower = 0.0 if transform.positive else None
+        elif kind == "SimplexTransform":
+            tie, lower, upper = "simplex", 0.0, 1.0
+        elif kind == "ZeroSumTransform" and len(transform.zerosum_axes) == 1:
+            tie = "zero-sum"
+        elif kind not in _BOUNDS:
+            raise IntractableError(
+                f"`{name}` has a {kind} transform, which `exact` cannot integrate over."
+            )
+        for bound, holds in ((lower, pt.ge), (upper, pt.le)):
+            found = (
+                bound
+                if np.isscalar(bound) or bound is None
+                else program.reader.read(pt.as_tensor(bound))
+            )
+            if type(found) is Node:
+                conditions.append(holds(rv, bound))
+            elif found is not None:
+                low, high = (
+                    (np.maximum(low, found), high)
+                    if holds is pt.ge
+                    else (low, np.minimum(high, found))
+                )
+    if tie and variable.shape[-1] < 2:
+        raise IntractableError(f"`{name}` is a {tie} vector of one element, which is a constant.")
+    walls = [program.potential(name, pt.switch(each, 0.0, -np.inf)) for each in conditions]
+    return Chart(variable, Axis(low, high), tie, walls=walls)  # type: ignore[arg-type]

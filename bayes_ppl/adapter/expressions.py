@@ -1,0 +1,86 @@
+"""Taking PyTensor expressions apart."""
+
+from typing import Any
+
+from bayes_ppl.adapter.graph.reader import is_transparent
+
+_STEPS = ("Floor", "Ceil", "Trunc", "Sign", "RoundHalfToEven", "RoundHalfAwayFromZero", "IntDiv")
+
+
+def op_name(variable: Any) -> str:
+    op = variable.owner.op if variable.owner else None
+    return type(op.scalar_op if type(op).__name__ == "Elemwise" else op).__name__  # type: ignore[union-attr]
+
+
+def bare(variable: Any) -> Any:
+    while variable.owner and is_transparent(variable.owner.op):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def addends(total: Any, depth: int = 0) -> list[Any]:
+    """Tensors whose elements add up to those of `total`: a Potential, with its sums undone."""
+    total = bare(total)
+    name = op_name(total)
+    if name == "Sum":
+        return addends(total.owner.inputs[0], depth)
+    if total.ndim or depth > 200 or name not in ("Add", "Sub", "Neg", "Mul", "TrueDiv"):
+        return [total]
+    inputs = total.owner.inputs
+    split = [addends(each, depth + 1) for each in inputs]
+    if name == "Add":
+        return [part for parts in split for part in parts]
+    if name in ("Sub", "Neg"):
+        return [*(split[0] if name == "Sub" else ()), *(-1.0 * part for part in split[-1])]
+    sums = [i for i, parts in enumerate(split) if len(parts) > 1 or parts[0].ndim]
+    if len(sums) != 1 or (name == "TrueDiv" and sums[0]):
+        return [total]
+    return [
+        total.owner.op(*inputs[: sums[0]], part, *inputs[sums[0] + 1 :]) for part in split[sums[0]]
+    ]
+
+
+def is_stepwise(value: Any, continuous: Any, named: Any) -> bool:
+    """Whether `value` depends on the `continuous` variables through steps alone, if at all."""
+    pending, seen = [value], {value}
+    while pending:
+        variable = pending.pop()
+        if variable in continuous:
+            return False
+        name = op_name(variable)
+        if variable.owner is None or variable in named or name in _STEPS:
+            continue
+        if getattr(variable.type, "dtype", "").startswith("float"):
+            fresh = set(variable.owner.inputs[name in ("Switch", "Second") :]) - seen
+            seen |= fresh
+            pending += fresh
+    return True
+
+
+def element(value: Any, index: tuple[int, ...]) -> Any:
+    """`value[index]`, with the index pushed inwards so that no other element is computed."""
+    done: dict[Any, Any] = {}
+
+    def inwards(variable: Any, index: tuple[int, ...], depth: int) -> Any:
+        variable = bare(variable)
+        op = variable.owner.op if variable.owner and depth < 100 else None
+        if not index:
+            return variable
+        if (variable, index) not in done:
+            if type(op).__name__ == "Elemwise" and len(variable.owner.outputs) == 1:
+                parts = []
+                for each in variable.owner.inputs:
+                    own = tuple(
+                        0 if n == 1 else i for i, n in zip(index, each.type.shape, strict=True)
+                    )
+                    parts.append(inwards(each, own, depth + 1))
+                done[variable, index] = variable.owner.op(*parts)
+            elif type(op).__name__ == "DimShuffle":
+                source, order = variable.owner.inputs[0], list(variable.owner.op.new_order)
+                own = tuple(index[order.index(a)] if a in order else 0 for a in range(source.ndim))
+                done[variable, index] = inwards(source, own, depth + 1)
+            else:
+                done[variable, index] = variable[index]
+        return done[variable, index]
+
+    return inwards(value, index, 0)

@@ -1,0 +1,402 @@
+"""One block's log density at batches of points, group by group."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_ppl.adapter import layout as layouts
+from bayes_ppl.adapter.blocks import Block
+from bayes_ppl.adapter.charts import Chart
+from bayes_ppl.adapter.factors import Tabulator, raised
+from bayes_ppl.adapter.graph.tape import Run
+from bayes_ppl.adapter.layout import Layout, Pass, Scope, on_grid
+from bayes_ppl.adapter.program import Term
+from bayes_ppl.adapter.tables import CHUNK
+from bayes_ppl.engine.elimination import Elimination
+from bayes_ppl.errors import IntractableError
+
+
+class Piece(NamedTuple):
+    """A term, the layout of each of its outputs, and the power that it is raised to."""
+
+    term: Term
+    layouts: list[Layout]
+    power: Any = None
+
+
+class Points(NamedTuple):
+    """B points: the shared coordinates, the hubs' state indices, and each group's coordinate."""
+
+    shared: Any
+    hubs: Any
+    own: Any
+
+    def part(self, rows: slice) -> "Points":
+        return Points(self.shared[rows], self.hubs[rows], self.own[rows])
+
+
+@dataclass
+class _Sweep:
+    """One run of a term. `direct` lists, by output, the scopes that need no discrete sum."""
+
+    piece: Piece
+    grid: Pass
+    values: dict[int, tuple[Any, Any]]
+    direct: dict[int, tuple[Any, Any, Any]] = field(default_factory=dict)
+
+
+@dataclass
+class _Bundle:
+    """Groups whose discrete parts are alike, and so are summed as one batch."""
+
+    factors: Sequence[tuple[int, int, Scope, Scope]]  # sweep, output, grid axes, local scope
+    sizes: Sequence[int]
+    order: Sequence[int]
+    groups: Any
+    members: Any  # (groups, discrete elements)
+    columns: Any  # (groups, factors): where in its output each factor is
+
+
+class Surface:
+    """The log density of a block in unconstrained coordinates, with discrete elements summed out.
+
+    Results have a column for each group and a last one for the rest. With `grouped`, it is the
+    density of only the terms that involve a group's continuous coordinate; otherwise of the rest.
+    """
+
+    def __init__(
+        self, block: Block, pieces: Sequence[Piece], charts: Mapping[int, Chart], tabulator: Tabulator,
+        *, grouped: bool, constants: bool,
+    ) -> None:  # fmt: skip
+        self._tabulator = tabulator
+        self._program = program = tabulator.program
+        self._charts = charts
+
+        def is_coordinate(element: int) -> bool:
+            found = charts.get(program.owner(element))
+            return found is not None and found.has_coordinate(element - found.variable.offset)
+
+        self.shared = [element for element in block.shared if is_coordinate(element)]
+        self.hubs = block.hubs
+        found = [([e for e in group if is_coordinate(e)], group) for group in block.groups]
+        self.groups = [group for own, group in found if bool(own) == grouped]
+        self.own = [own[0] for own, _ in found if own and grouped]
+        self._group = {element: at for at, group in enumerate(self.groups) for element in group}
+        self._summed = {e for e in self._group if program.owner(e) not in charts}
+        self._common = set() if grouped else {*block.shared, *block.hubs}
+        self._constants = constants and not grouped
+        self._sweeps: list[_Sweep] = []
+        tables: dict[int, list[tuple[int, int, Scope, Scope, int]]] = defaultdict(list)
+        for piece in pieces:
+            self._plan(piece, tables)
+        self._bundles = self._bundled(tables)
+        self._columns = [
+            self._by_variable(elements) for elements in (self.shared, self.hubs, self.own)
+        ]
+        self._read = sorted(
+            {i for sweep in self._sweeps for i in sweep.piece.term.parents}.union(*self._columns)
+        )
+        self._grouped = grouped
+        sizes = [prod(s.grid.lengths) * s.piece.layouts[0].peak for s in self._sweeps]
+        self.cost = sum(sizes) + 10
+        self._step = int(
+            np.clip(
+                CHUNK // max(sizes, default=1),
+                min(4 * len(self._sweeps) + 4, 2**22 // self.cost + 1),
+                None,
+            )
+        )
+
+    @property
+    def has_discrete(self) -> bool:
+        return bool(self._bundles)
+
+    def group(self, element: int) -> int | None:
+        """The group of this surface that an element is in."""
+        return self._group.get(element)
+
+    def _by_variable(self, elements: Sequence[int]) -> dict[int, tuple[Any, Any]]:
+        """For each variable: which of these elements are its own, and their positions in it."""
+        found = defaultdict(list)
+        for at, element in enumerate(elements):
+            index = self._program.owner(element)
+            found[index].append((at, element - self._program.variables[index].offset))
+        return {
+            index: (_run([a for a, _ in p]), _run([b for _, b in p])) for index, p in found.items()
+        }
+
+    def _place(self, scope: Scope) -> int | None:
+        """The column that a factor adds to, or None if it is not of this surface."""
+        for element in scope:
+            if element in self._group:
+                return self._group[element]
+        ours = self._common.issuperset(scope) if scope else self._constants
+        return len(self.groups) if ours else None
+
+    def _plan(
+        self, piece: Piece, tables: dict[int, list[tuple[int, int, Scope, Scope, int]]]
+    ) -> None:
+        rows = [
+            (output, at, place, tuple([e for e in scope if e in self._summed]))
+            for output, layout in enumerate(piece.layouts)
+            for at, scope in enumerate(layout.scopes)
+            if (place := self._place(scope)) is not None
+        ]
+        if not rows:
+            return
+        term, tabulator = piece.term, self._tabulator
+        tabulator.afford(term, piece.layouts[0], [row[3] for row in rows])
+        for each in layouts.passes([row[3] for row in rows], tabulator.sizes):
+            grid = np.ix_(*map(np.arange, [*each.lengths, 1]))
+            values = {}
+            for index in term.parents:
+                if index not in self._charts:
+                    axes = each.axes_of(term.variables[index])
+                    values[index] = (axes >= 0, on_grid(axes, tabulator.states[index], grid))
+            sweep, direct = _Sweep(piece, each, values), defaultdict(list)
+            for output, at, place, scope in (rows[row] for row in each.rows):
+                if scope:
+                    axes_of = tuple([each.axes[element] for element in scope])
+                    tables[place].append((len(self._sweeps), output, axes_of, scope, at))
+                else:
+                    direct[output].append((place, at))
+            for output, pairs in direct.items():
+                places, columns = np.array(sorted(pairs)).T
+                targets, starts = np.unique(places, return_index=True)
+                sweep.direct[output] = (
+                    _run(columns),
+                    None if len(starts) == len(places) else starts,
+                    _run(targets),
+                )
+            self._sweeps.append(sweep)
+
+    def _bundled(
+        self, tables: Mapping[int, list[tuple[int, int, Scope, Scope, int]]]
+    ) -> list[_Bundle]:
+        alike = defaultdict(list)
+        for group, factors in tables.items():
+            members = [element for element in self.groups[group] if element in self._summed]
+            local = {element: at for at, element in enumerate(members)}
+            shape = tuple([(*f[:3], tuple([local[e] for e in f[3]])) for f in factors])
+            sizes = tuple([self._tabulator.sizes[element] for element in members])
+            alike[shape, sizes].append((group, members, [f[4] for f in factors]))
+        bundles = []
+        for (shape, sizes), groups in alike.items():
+            members, scopes = groups[0][1], [factor[3] for factor in shape]
+            plan = self._tabulator.limits.plan(
+                [[members[at] for at in s] for s in scopes], self._tabulator.sizes
+            )
+            order = [members.index(element) for element in plan.order]
+            bundles.append(_Bundle(shape, sizes, order, *map(np.array, zip(*groups, strict=True))))
+        return bundles
+
+    def _inputs(self, points: Points) -> tuple[dict[int, Any], Any]:
+        """Each variable's values, with others' elements at a default, and the log Jacobian."""
+        count, inputs = len(points.shared), {}
+        total = np.zeros((count, len(self.groups) + 1))
+        shared, hubs, own = self._columns
+        for index in self._read:
+            variable, chart = self._program.variables[index], self._charts.get(index)
+            if chart is None and index not in hubs:
+                continue
+            flat = np.zeros((count, variable.size), float if chart else int)
+            for source, columns in zip(points, self._columns, strict=True):
+                if index in columns:
+                    flat[:, columns[index][1]] = source[:, columns[index][0]]
+            u = flat.reshape(count, *variable.shape)
+            inputs[index] = chart.values(u) if chart else self._tabulator.states[index][u]
+            if chart and index in own:
+                total[:, own[index][0]] += chart.log_slopes(u).reshape(count, -1)[:, own[index][1]]
+            if chart and index in shared and not self._grouped:
+                total[:, -1] += (
+                    chart.log_slopes(u).reshape(count, -1)[:, shared[index][1]].sum(axis=1)
+                )
+        return inputs, total
+
+    def _run(self, sweep: _Sweep, inputs: Mapping[int, Any], events: Run) -> list[Any]:
+        term, given = sweep.piece.term, dict(inputs)
+        for index, (moving, values) in sweep.values.items():
+            given[index] = np.where(moving, values, inputs[index]) if index in inputs else values
+        if (
+            events.bends is not None
+            and term.density
+            and not sweep.grid.lengths
+            and term.family == "normal"
+        ):
+            # A normal's square hides no spike unless it is one of several to be added up.
+            outputs = term.density.run(term.tape.run(given, events), Run())
+        else:
+            outputs = term.run(given, events)
+        if events.undefined or (events.coupled and len(sweep.piece.layouts[0].scopes) > 1):
+            raise IntractableError(
+                f"`{term.name}` is undefined for some values of its parents: an index is out of "
+                "range, or a parameter of one of its components is invalid."
+            )
+        return outputs
+
+    def _evaluate(self, points: Points) -> tuple[Any, dict[tuple[int, int], Any]]:
+        """The columns without the discrete parts, and every output that those parts need."""
+        inputs, total = self._inputs(points)
+        tables = {}
+        for at, sweep in enumerate(self._sweeps):
+            for output, values in enumerate(self._run(sweep, inputs, Run())):
+                if output and values.all():
+                    continue
+                logs = (
+                    np.where(values, 0.0, -np.inf)
+                    if output
+                    else raised(np.asarray(values, float), sweep.piece.power)
+                )
+                sums = sweep.piece.layouts[output].sums(logs)
+                # PyMC's samplers reject a NaN, and on 5.28 a Truncated logp is +inf far out.
+                sums = np.where(sums < np.inf, sums, -np.inf)
+                lengths = sweep.grid.lengths
+                if lengths or sums.ndim < 2:
+                    sums = np.broadcast_to(sums, (*lengths, len(total), sums.shape[-1]))
+                tables[at, output] = sums
+                if output in sweep.direct:
+                    columns, starts, targets = sweep.direct[output]
+                    chosen = sums[(0,) * len(lengths)][:, columns]
+                    total[:, targets] += (
+                        chosen if starts is None else np.add.reduceat(chosen, starts, 1)
+                    )
+        return total, tables
+
+    def _factors(
+        self, bundle: _Bundle, tables: Mapping[tuple[int, int], Any], rows: Any = slice(None)
+    ) -> list[Any]:
+        """A bundle's factors, whose last axis runs over points and then over its groups."""
+        factors = []
+        for (sweep, output, axes, scope), columns in zip(
+            bundle.factors, bundle.columns[rows].T, strict=True
+        ):
+            table = tables.get((sweep, output))
+            if table is not None:
+                index: list[Any] = [0] * (table.ndim - 2)
+                for axis, member in zip(axes, scope, strict=True):
+                    index[axis] = slice(bundle.sizes[member])
+                table = table[(*index, ...)][..., columns]
+                table = table.reshape(*table.shape[:-2], -1)
+                factors.append((scope, table.transpose(*np.argsort(np.argsort(axes)), len(axes))))
+        return factors
+
+    def _chunks(self, points: Points) -> Iterator[tuple[slice, Points]]:
+        for at in range(0, len(points.shared), self._step):
+            yield slice(at, at + self._step), points.part(slice(at, at + self._step))
+
+    def logs(self, points: Points) -> Any:
+        """The log density, as (B, groups + 1)."""
+        result = np.empty((len(points.shared), len(self.groups) + 1))
+        for rows, part in self._chunks(points):
+            total, tables = self._evaluate(part)
+            for bundle in self._bundles:
+                batch = len(total) * len(bundle.groups)
+                tree = Elimination(
+                    self._factors(bundle, tables), bundle.sizes, bundle.order, batch=batch
+                )
+                total[:, bundle.groups] += tree.log_total.reshape(len(total), -1)
+            result[rows] = total
+        return result
+
+    def marginals(self, points: Points, weights: Any) -> dict[int, Any]:
+        """For each summed element, its conditional distributions averaged with weights (B, groups)."""
+        totals: dict[tuple[int, int], Any] = defaultdict(float)
+        for rows, part in self._chunks(points) if self._bundles else ():
+            tables = self._evaluate(part)[1]
+            for at, bundle in enumerate(self._bundles):
+                weight = weights[rows][:, bundle.groups]
+                tree = Elimination(
+                    self._factors(bundle, tables), bundle.sizes, bundle.order, batch=weight.size
+                )
+                for member, size in enumerate(bundle.sizes):
+                    totals[at, member] += (
+                        tree.marginal(member).reshape(size, *weight.shape) * weight
+                    ).sum(axis=1)
+        return {
+            element: total[:, row]
+            for (at, member), total in totals.items()
+            for row, element in enumerate(self._bundles[at].members[:, member].tolist())
+        }
+
+    def conditional(self, points: Points, elements: Sequence[int]) -> Any:
+        """The joint distribution of summed elements of one group at each point, as (*states, B)."""
+        bundle = next(each for each in self._bundles if elements[0] in each.members)
+        row = [int(np.nonzero(bundle.members == elements[0])[0][0])]
+        members = bundle.members[row[0]].tolist()
+        scope = tuple(members.index(element) for element in elements)
+        scopes = [*([members[at] for at in factor[3]] for factor in bundle.factors), elements]
+        order = [
+            members.index(e)
+            for e in self._tabulator.limits.plan(scopes, self._tabulator.sizes).order
+        ]
+        parts = []
+        for _, part in self._chunks(points):
+            together = np.zeros([*(bundle.sizes[at] for at in scope), len(part.shared)])
+            factors = [*self._factors(bundle, self._evaluate(part)[1], row), (scope, together)]
+            parts.append(
+                Elimination(factors, bundle.sizes, order, batch=len(part.shared)).joint(scope)
+            )
+        return np.concatenate(parts, axis=-1)
+
+    def draw(self, points: Points, rng: np.random.Generator) -> dict[int, Any]:
+        """A state index for each summed element at each point."""
+        drawn = defaultdict(list)
+        for _, part in self._chunks(points) if self._bundles else ():
+            tables = self._evaluate(part)[1]
+            for at, bundle in enumerate(self._bundles):
+                batch = len(part.shared) * len(bundle.groups)
+                tree = Elimination(
+                    self._factors(bundle, tables), bundle.sizes, bundle.order, batch=batch
+                )
+                for member, states in tree.draw(batch, rng).items():
+                    drawn[at, member].append(states.reshape(len(part.shared), -1))
+        return {
+            element: states
+            for (at, member), parts in drawn.items()
+            for element, states in zip(
+                self._bundles[at].members[:, member].tolist(), np.vstack(parts).T, strict=True
+            )
+        }
+
+    @cached_property
+    def _watched(self) -> int:
+        return 96 + 8 * len(self.own)
+
+    def bends(self, points: Points) -> Any:
+        """(B, C) numbers that change sign where the density may jump, kink or spike.
+
+        Of a large tensor, such as one with an element for each datum, a fixed sample is watched.
+        """
+        parts = []
+        for _, part in self._chunks(points):
+            inputs, count = self._inputs(part)[0], len(part.shared)
+            found = [np.zeros((count, 0))]
+            for sweep in self._sweeps:
+                events = Run(bends=[])
+                self._run(sweep, inputs, events)
+                for bend in events.bends or ():
+                    flat = np.moveaxis(bend, -2, 0).reshape(bend.shape[-2], -1)
+                    flat = flat[:, _sample(flat.shape[1], self._watched)]
+                    found.append(np.broadcast_to(flat, (count, flat.shape[1])))
+            parts.append(np.hstack(found))
+        return np.vstack(parts) if parts else np.zeros((0, 0))
+
+
+@cache
+def _sample(count: int, most: int) -> Any:
+    return (
+        slice(None)
+        if count <= most
+        else np.sort(np.random.default_rng(0).permutation(count)[:most])
+    )
+
+
+def _run(indices: Any) -> Any:
+    """Indices as a slice if they are consecutive, which NumPy copies far more quickly."""
+    indices = np.asarray(indices)
+    return slice(indices[0], indices[-1] + 1) if (np.diff(indices) == 1).all() else indices

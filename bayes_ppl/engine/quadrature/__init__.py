@@ -1,0 +1,1 @@
+"""Integrals of log densities, one line at a time."""

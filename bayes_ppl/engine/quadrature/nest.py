@@ -1,0 +1,275 @@
+"""A density in up to three dimensions, integrated a line within a line."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from bayes_ppl.engine.quadrature import modes as peaks
+from bayes_ppl.engine.quadrature.axis import LOG_WALL
+from bayes_ppl.engine.quadrature.panels import Array, Lines, stacked
+from bayes_ppl.engine.quadrature.refine import Goal
+from bayes_ppl.engine.quadrature.scan import (
+    INNER,
+    OUTER,
+    Family,
+    Seeds,
+    integrate,
+    pattern_of,
+    roots,
+)
+
+MOST_MODES = 24
+_LINES_AT_ONCE = 4096
+
+
+class DoubtError(Exception):
+    """The integral cannot be vouched for. The message says why."""
+
+
+def in_batches(count: int, size: int, lines: Callable[[slice], Lines]) -> Lines:
+    return stacked([lines(slice(at, at + size)) for at in range(0, max(count, 1), size)])
+
+
+def differ(quick: Lines, careful: Lines) -> bool:
+    """Whether two integrals of the same lines disagree by more than their errors allow."""
+    allowed = 1e-7 + 10 * (quick.error + careful.error)
+    return bool((np.abs(quick.log_mass - careful.log_mass) > allowed).any())
+
+
+class Nest:
+    """`density` maps points (B, d) to logs and their errors (or None), and `bends` to (B, C).
+
+    After `search`, `lines` integrates along any axis, with the later axes integrated out.
+    """
+
+    def __init__(
+        self,
+        density: Callable[[Array], tuple[Array, Array]],
+        bends: Callable[[Array], Array],
+        walls: Array,
+        spot_checks: int = 12,
+    ) -> None:
+        self._density = density
+        self._bends = bends
+        self._walls = walls
+        self._spot_checks = spot_checks
+        self.size = size = len(walls)
+        self.modes = peaks.Modes(
+            np.zeros((1, size)), np.eye(size)[None], np.zeros(1), np.ones(1, bool)
+        )
+        self._pins: list[Array] = [np.zeros(0)] * size
+        self._thorough = size == 1
+        self._orders: dict[int, list[int]] = {}
+        self._patterns: dict[tuple[int, ...], Array] = {}
+        self._evaluations = 0
+        self.runaway = False
+
+    def _logs(self, points: Array) -> Array:
+        return self._density(points)[0]
+
+    def search(self) -> None:
+        """Find the peaks, and the narrow features that a line must not step over."""
+        if self.size == 1:
+            self.modes = self.modes._replace(place=self._along(0, self.modes.place[0], 1.0)[0][:1])
+            return
+        points = peaks.far_and_near(self._walls)
+        found = self._climb(points, np.eye(self.size))
+        for axis in range(self.size if not len(found.place) else 0):
+            # Nothing had any density: the support is small, and only the model's bends lead to it.
+            starts = np.vstack([self._along(axis, point, 1.0)[0] for point in points[:16]])
+            found = peaks.distinct(found, self._climb(starts, np.eye(self.size)))
+        if not len(found.place):
+            self.modes = self.modes._replace(height=np.full(1, -np.inf))
+            return
+        place, frame = found.place[0], found.frame[0]
+        widths = 1 / np.linalg.norm(np.linalg.pinv(frame, rcond=1e-30), axis=0)
+        starts, marks = [], []
+        for axis in range(self.size):
+            summits, self._pins[axis], bends = self._along(axis, place, widths[axis])
+            starts.append(summits)
+            marks.append(np.append(_thinned(bends, 4000 ** (1 / self.size)), place[axis]))
+        crossings = np.array(list(product(*marks)))
+        offsets = peaks.scatter(self.size, 256) * np.resize([6, 15, 60, 400], 256)[:, None]
+        round_about = np.vstack([place + offsets @ frame.T, crossings, *starts])
+        self.modes = peaks.distinct(found, self._climb(round_about, frame, np.vstack(starts)))
+        if len(self.modes.place) > MOST_MODES:
+            raise DoubtError(f"it has more than {MOST_MODES} peaks, or a ridge or ring with none")
+        self._pin_spikes(crossings, widths)
+
+    def _climb(self, points: Array, frame: Array, also: Array = None) -> peaks.Modes:
+        """Climb from the highest of the points, and from others spread among them."""
+        reach = np.where(self._walls == LOG_WALL, 35.0, self._walls)
+        points = points[
+            (np.abs(points) < np.maximum(reach, np.abs(self.modes.place).max())).all(axis=1)
+        ]
+        values = self._logs(points)
+        order = np.argsort(-values)[: np.isfinite(values).sum()]
+        starts = points[np.union1d(order[:10], np.sort(order)[:22])]
+        starts = starts if also is None else np.vstack([starts, also[:64]])
+        if not len(starts):
+            return self.modes.pick(slice(0))
+        return peaks.distinct(peaks.climb(self._logs, self._walls, starts, frame))
+
+    def _along(self, axis: int, point: Array, width: float) -> tuple[Array, Array, Array]:
+        """Search one line through a point: its summits, its surprises and its bends."""
+        order = [*(other for other in range(self.size) if other != axis), axis]
+        family = self._family(order, point[None, order[:-1]])
+        seeds = Seeds(np.zeros(1, int), point[[axis]], np.array([width]))
+        lines, missed = integrate(family, seeds, INNER, thorough=True)
+        x, logs = lines.low, lines.values[:, 0]
+        summit = (
+            np.append(True, np.diff(logs) > 0)[: len(x)]
+            & np.append(np.diff(logs) <= 0, True)[: len(x)]
+        )
+        middle = lines.ppf(np.zeros(1, int), np.array([0.5])) if len(x) else point[[axis]]
+        summits = np.tile(point, (summit.sum() + 1, 1))
+        summits[:, axis] = np.append(middle, x[summit])
+        grid = np.clip(
+            point[axis] + width * np.sinh(np.linspace(-12, 12, 49)),
+            -self._walls[axis],
+            self._walls[axis],
+        )
+        assert family.bends
+        return (
+            summits,
+            _thinned(missed, 12),
+            np.unique(roots(family.bends, seeds.line, grid[None])[1]),
+        )
+
+    def _pin_spikes(self, points: Array, widths: Array) -> None:
+        """Cut every line at the coordinates of any point that stands out from those around it."""
+        values = self._logs(points)
+        points = points[values > self.modes.height.max() - 40]
+        steps = 0.1 * np.array([-2, -1, 0, 1, 2])[:, None] * np.diag(widths)[:, None]
+        around = self._logs((points[:, None, None] + steps).reshape(-1, self.size))
+        excess = around.reshape(len(points), self.size, 5) @ np.array([1, -4, 6, -4, 1]) / 6
+        spikes = points[(np.nan_to_num(excess, nan=np.inf) > 1e-4).all(axis=1)]
+        if len(spikes) > MOST_MODES:
+            raise DoubtError("it has too many narrow peaks or kinks")
+        self._pins = [np.union1d(pins, spikes[:, axis]) for axis, pins in enumerate(self._pins)]
+
+    def _family(self, order: Sequence[int], given: Array) -> Family:
+        depth = given.shape[1]
+        back = np.argsort(order)
+
+        def points(line: Array, x: Array) -> Array:
+            return np.column_stack([np.repeat(given[line], x.shape[1], axis=0), x.ravel()])
+
+        def density(line: Array, x: Array) -> tuple[Array, Array]:
+            if depth + 1 == self.size:
+                self._evaluations += x.size
+                logs, errors = self._density(points(line, x)[:, back])
+            else:
+                inner = self.lines(order, points(line, x))
+                logs, errors = inner.log_mass, inner.error
+                self.runaway |= inner.runaway.any()
+            return logs.reshape(x.shape), None if errors is None else errors.reshape(x.shape)
+
+        def bends(line: Array, x: Array) -> Array:
+            found = self._bends(points(line, x)[:, back])
+            return found.reshape(*x.shape, found.shape[1])
+
+        walls = np.full(len(given), self._walls[order[depth]])
+        return Family(density, walls, bends if depth + 1 == self.size else None)
+
+    def _seeds(self, order: Sequence[int], given: Array) -> Seeds:
+        """Where each peak's normal approximation puts the next axis, given the earlier ones."""
+        depth, (place, frame, _, _) = given.shape[1], self.modes
+        lower = np.linalg.qr(frame[:, order].mT, "r").mT
+        slopes = lower[:, depth, None, :depth] @ np.linalg.pinv(
+            lower[:, :depth, :depth], rcond=1e-30
+        )
+        offsets = given[None] - place[:, None, order[:depth]]
+        centres = place[:, order[depth], None] + (offsets * slopes).sum(axis=2)
+        widths = np.repeat(np.abs(lower[:, depth, depth]), len(given))
+        return Seeds(np.tile(np.arange(len(given)), len(place)), centres.ravel(), widths)
+
+    def _pattern(self, order: Sequence[int], depth: int) -> Array:
+        if (key := (depth, *order)) not in self._patterns:
+            given = self.modes.place[:1, order[:depth]]
+            self._patterns[key] = pattern_of(
+                self._family(order, given), Seeds(*(x[:1] for x in self._seeds(order, given)))
+            )[1]
+        return self._patterns[key]
+
+    def _integrate(
+        self, order: Sequence[int], given: Array, goal: Goal, thorough: bool, rows: slice
+    ) -> Lines:
+        family, seeds = self._family(order, given[rows]), self._seeds(order, given[rows])
+        if given.shape[1] and not thorough and len(self.modes.place) == 1:
+            family.pattern = self._pattern(order, given.shape[1])
+        return integrate(
+            family, seeds, goal, thorough=thorough, pins=self._pins[order[given.shape[1]]]
+        )[0]
+
+    def lines(self, order: Sequence[int], given: Array, goal: Goal | None = None) -> Lines:
+        """The density along axis `order[k]` for each row (L, k) of the axes before it."""
+        depth = given.shape[1]
+        thorough = self._thorough and depth + 1 == self.size
+        work = partial(
+            self._integrate, list(order), given, goal or (INNER if depth else OUTER), thorough
+        )
+        return in_batches(len(given), _LINES_AT_ONCE // (16 if thorough else 1), work)
+
+    def spread(self, order: Sequence[int], outer: Lines, depth: int) -> Array:
+        """A dozen points of the first `depth` axes, from the body and the tails."""
+        levels = 1 / (1 + np.exp(-7 * peaks.scatter(3, 16)[:12]))
+        given = outer.ppf(np.zeros(12, int), levels[:, 0])[:, None]
+        while given.shape[1] < depth:
+            lines = self.lines(order, given)
+            alive = np.flatnonzero(np.isfinite(lines.log_mass))
+            given = np.column_stack([given[alive], lines.ppf(alive, levels[alive, given.shape[1]])])
+        return given
+
+    def marginal(self, axis: int) -> Lines:
+        """The density of one axis. Innermost lines are spot-checked by a thorough search."""
+        order = self.order_from(axis)
+        outer = self.lines(order, np.zeros((1, 0)))
+        if not self._thorough and len(outer.line) and outer.error[0] < 1e-3:
+            given = self.spread(order, outer, self.size - 1)[: self._spot_checks]
+            if differ(
+                self.lines(order, given), self._integrate(order, given, INNER, True, slice(None))
+            ):
+                self._thorough = True
+                return self.marginal(axis)
+        return outer
+
+    def order_from(self, axis: int) -> list[int]:
+        """An order of integration that starts at `axis`.
+
+        In a funnel one order costs a thousand times the other, so a dear one is not taken
+        without trying both on a few lines.
+        """
+        if axis not in self._orders:
+            rest = [(axis + step) % self.size for step in range(1, self.size)]
+            order = [axis, *rest]
+            if self.size == 3 and (cost := self._cost(order)) > 3000:
+                other = [axis, *rest[::-1]]
+                order = other if self._cost(other) < cost else order
+            self._orders[axis] = order
+        return self._orders[axis]
+
+    def _cost(self, order: list[int]) -> float:
+        self._pattern(order, 1)
+        before = self._evaluations
+        _, centre, width = self._seeds(order, np.zeros((1, 0)))
+        self.lines(order, centre[0] + width[0] * np.array([[-1.3], [0.9]]))
+        return (self._evaluations - before) / 2
+
+    def marginals(self, axes: Sequence[int]) -> dict[int, Lines]:
+        """The density of each axis: a separate integral each, in a different order."""
+        found: dict[int, Lines] = {}
+        while len(found) < len(axes):
+            thorough, axis = self._thorough, axes[len(found)]
+            latest = self.marginal(axis)
+            if latest.error[0] > 1e-3:
+                return {axis: latest}
+            found = {} if found and self._thorough != thorough else {**found, axis: latest}
+        return found
+
+
+def _thinned(values: Array, most: float) -> Array:
+    values = np.unique(values)
+    return values[np.linspace(0, len(values) - 1, min(len(values), int(most))).astype(int)]

@@ -1,0 +1,279 @@
+"""Quadrature rules over chosen elements of a posterior, for averaging functions of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayes_ppl.adapter.surface import Surface
+from bayes_ppl.engine.quadrature.panels import Lines, across, between, repeated
+from bayes_ppl.engine.quadrature.scan import roots
+from bayes_ppl.errors import IntractableError
+from bayes_ppl.inference.integral import Integral
+
+# From coordinates by element, NaN where not yet fixed, to (N, C) numbers that change sign at bends.
+Bends = Callable[[dict[int, Any]], Any]
+T = TypeVar("T")
+
+_COUNTS = (28, 40, 56, 80, 112, 160, 240, 400, 800, 2000, 6000)
+_MOST_POINTS = 6e6
+_WEIGHTLESS = 1e-18
+
+
+@dataclass
+class Cloud:
+    """Weighted points. Each has `coordinates`, and a row among each integral's `points`."""
+
+    weights: Any
+    coordinates: dict[int, Any] = field(default_factory=dict)
+    points: dict[Integral, Any] = field(default_factory=dict)
+    rows: dict[Integral, Any] = field(default_factory=dict)
+
+    def branch(self, parent: Any, weights: Any, keep_all: bool) -> Any:
+        """Replace the points by children of them, and return which of those were kept."""
+        weights = self.weights[parent] * weights
+        kept = slice(None) if keep_all else np.flatnonzero(weights > _WEIGHTLESS)
+        parent, self.weights = parent[kept], weights[kept]
+        self.coordinates = {element: u[parent] for element, u in self.coordinates.items()}
+        self.rows = {integral: rows[parent] for integral, rows in self.rows.items()}
+        return kept
+
+    def extend(self, integral: Integral, column: Any) -> None:
+        self.points[integral] = np.column_stack([self.given(integral), column])
+        self.rows[integral] = np.arange(len(column))
+
+    def given(self, integral: Integral) -> Any:
+        return self.points[integral][self.rows[integral]]
+
+    def own(self, integral: Integral, rows: Any = slice(None)) -> Any:
+        """The groups' coordinates, as far as these points have them."""
+        own = np.zeros((len(self.weights[rows]), len(integral.own)))
+        for at, element in enumerate(integral.own):
+            if element in self.coordinates:
+                own[:, at] = self.coordinates[element][rows]
+        return own
+
+
+class Query:
+    """Rules over some continuous `coordinates` and `discrete` elements, and what they hang on."""
+
+    def __init__(
+        self,
+        what: str,
+        owners: Sequence[Integral],
+        sizes: Sequence[int],
+        coordinates: Sequence[int],
+        discrete: Sequence[int],
+    ) -> None:
+        self.what = what
+        self.discrete = discrete
+        self.shape = [sizes[element] for element in discrete]
+        self._owners = owners
+        self.integrals = sorted(
+            dict.fromkeys(owners[e] for e in (*coordinates, *discrete)),
+            key=lambda i: -len(i.shared),
+        )
+        self._shared: dict[Integral, list[int]] = {}
+        self._own: dict[Integral, list[int]] = {}
+        self._whole = set()
+        self._turn = self._spent = 0
+        for integral in self.integrals:
+            mine = [e for e in (*coordinates, *discrete) if owners[e] is integral]
+            groups = {integral.grouped.group(e) for e in mine} - {None}
+            self._own[integral] = [integral.own[group] for group in sorted(groups)]  # type: ignore[type-var,index]
+            self._shared[integral] = [a for a, e in enumerate(integral.shared) if e in mine]
+            if not set(mine) <= set(integral.shared):
+                self._whole.add(integral)
+                self._shared[integral] = list(range(len(integral.shared)))
+        self.dimensions = sum(map(len, (*self._shared.values(), *self._own.values())))
+        self.error = max((integral.error for integral in self.integrals), default=0.0)
+
+    def cover(self, integral: Integral) -> None:
+        """Take in all that the groups of a block share."""
+        self.integrals.append(integral)
+        self._whole.add(integral)
+        self._shared[integral], self._own[integral] = list(range(len(integral.shared))), []
+        self.dimensions += len(integral.shared)
+
+    def renew(self) -> None:
+        """Give the next question a fresh allowance of points."""
+        self._spent = 0
+
+    def refusal(self) -> IntractableError:
+        return IntractableError(
+            f"`{self.what}` is a function of {self.dimensions} continuous parameters, and its "
+            "distribution cannot be integrated to the stated accuracy. Estimate it from "
+            "`posterior.sample()` instead."
+        )
+
+    def _rules(self, turning: bool, finest: int = len(_COUNTS)) -> Iterator[tuple[int, int]]:
+        """Finer and finer rules: their nodes per bell, and which order of axes."""
+        for rank in range(finest):
+            if _COUNTS[rank] ** self.dimensions * prod(self.shape) > _MOST_POINTS * (
+                1 if rank > 1 else 3
+            ):
+                return
+            for turn in range(max(self.dimensions, 1) if turning and rank > 1 else 1):
+                yield _COUNTS[rank], turn
+
+    def clouds(self, bends: Bends | None = None, floor: float | None = None) -> Iterator[Cloud]:
+        for count, turn in self._rules(False):
+            yield self.cloud(count, turn, bends, floor)
+
+    def settled(
+        self,
+        measure: Callable[[Cloud], T],
+        agree: Callable[[T, T], Any],
+        bends: Bends | None,
+        floor: float | None = None,
+        finest: int = len(_COUNTS),
+    ) -> T:
+        """What `measure` gives once two successive rules agree on it.
+
+        A step is integrated well only along the innermost axis, so with `bends` each is tried.
+        """
+        last: dict[int, tuple[int, T]] = {}
+        for count, turn in self._rules(bends is not None, finest):
+            found = measure(self.cloud(count, turn + self._turn, bends, floor))
+            # Two orders of one count may share their outer nodes, and so their error.
+            if not self.dimensions or any(n < count and agree(x, found) for n, x in last.values()):
+                self._turn += turn
+                return found
+            last[turn] = (count, found)
+        raise self.refusal()
+
+    def cloud(self, count: int, turn: int, bends: Bends | None, floor: float | None) -> Cloud:
+        cloud = Cloud(np.ones(1))
+        add = partial(self._add, cloud, count, bends)
+        for integral in _turned(self.integrals, turn):
+            integral.renew()
+            cloud.points[integral], cloud.rows[integral] = (
+                np.zeros((1, 0)),
+                np.zeros(len(cloud.weights), int),
+            )
+            wanted = _turned(self._shared[integral], turn)
+            order = integral.nest.order_from(wanted[0]) if wanted else []
+            order = sorted(order, key=lambda axis: axis not in wanted)
+            for axis in order[: len(wanted)]:
+                element = integral.shared[axis]
+                lines = (
+                    integral.deeper(element, floor)
+                    if floor
+                    else integral.shared_lines(order, cloud.points[integral])
+                )
+                add(element, lines.take(cloud.rows[integral]))
+                cloud.extend(integral, cloud.coordinates[element])
+            if integral in self._whole:
+                cloud.points[integral] = cloud.points[integral][:, np.argsort(order)]
+                self._add_hubs(cloud, integral)
+            for element in _turned(self._own[integral], turn):
+                line = cloud.rows[integral] * len(integral.own) + integral.own.index(element)
+                if floor:
+                    add(element, integral.deeper(element, floor))
+                else:
+                    add(element, integral.group_lines(cloud.points[integral]).take(line))
+        return cloud
+
+    def _add(
+        self, cloud: Cloud, count: int, bends: Bends | None, element: int, lines: Lines
+    ) -> None:
+        """Branch each point along its own line."""
+        self._spent += len(lines.line) * count * prod(self.shape) * (1 if bends is None else 3)
+        if self._spent > 8 * _MOST_POINTS:
+            raise self.refusal()
+        cuts = None if bends is None else _cuts(cloud, element, lines, bends, count)
+        alone = self.dimensions == 1
+        line, u, weights = lines.nodes(count, cuts, thin=not alone)
+        kept = cloud.branch(line, weights, alone)
+        cloud.coordinates[element] = u[kept]
+
+    def _add_hubs(self, cloud: Cloud, integral: Integral) -> None:
+        if integral.block.hubs:
+            chances = integral.hub_chances(cloud.points[integral])
+            parent, state = repeated(np.full(len(cloud.weights), chances.shape[1]))
+            kept = cloud.branch(parent, chances[cloud.rows[integral]].ravel(), False)
+            cloud.extend(integral, integral.hub_states[state[kept]])
+
+    def masses(self, cloud: Cloud) -> Any:
+        """The weight of each state of the discrete elements at each point, as (*states, N)."""
+        parts: dict[tuple[Integral, Surface | None, int | None], list[int]] = {}
+        for element in self.discrete:
+            integral = self._owners[element]
+            surface = next(
+                (s for s in (integral.common, integral.grouped) if s.group(element) is not None),
+                None,
+            )
+            parts.setdefault(
+                (integral, surface, surface.group(element) if surface else element), []
+            ).append(element)
+        tables = [cloud.weights]
+        for (integral, surface, _), elements in parts.items():
+            shape = [
+                n if e in elements else 1 for e, n in zip(self.discrete, self.shape, strict=True)
+            ]
+            given = cloud.given(integral)
+            if surface is None:
+                column = len(integral.shared) + integral.block.hubs.index(elements[0])
+                table = np.arange(prod(shape))[:, None] == given[:, column]
+            elif surface is integral.common:
+                table = surface.conditional(
+                    integral.points(surface, cloud.points[integral]), elements
+                )
+                table = table[..., cloud.rows[integral]]
+            else:
+                table = surface.conditional(
+                    integral.points(surface, given, cloud.own(integral)), elements
+                )
+            tables.append(table.reshape(*shape, -1))
+        return reduce(np.multiply, tables)
+
+    def density_bends(self, coordinates: dict[int, Any]) -> Any:
+        """Where the model itself bends, and with it the odds of the discrete elements."""
+        count = len(next(iter(coordinates.values())))
+        parts = [np.zeros((count, 0))]
+        for integral in self.integrals:
+            shared, own = (
+                np.array([coordinates.get(e, np.full(count, np.nan)) for e in elements])
+                .reshape(-1, count)
+                .T
+                for elements in (integral.shared, integral.own)
+            )
+            if not integral.block.hubs:
+                parts.append(integral.common.bends(integral.points(integral.common, shared)))
+                parts.append(integral.grouped.bends(integral.points(integral.grouped, shared, own)))
+        return np.hstack(parts)
+
+
+def _turned(items: Sequence[T], turn: int) -> list[T]:
+    return [items[(at + turn) % len(items)] for at in range(len(items))]
+
+
+def _cuts(
+    cloud: Cloud, element: int, lines: Lines, bends: Bends, count: int
+) -> tuple[Any, Any] | None:
+    """The places on each point's line where a bend changes sign."""
+
+    def along(line: Any, x: Any) -> Any:
+        fixed = {other: np.repeat(u[line], x.shape[1]) for other, u in cloud.coordinates.items()}
+        found = bends({**fixed, element: x.ravel()})
+        return found.reshape(*x.shape, found.shape[1])
+
+    line, low, high = lines.line, lines.low, lines.high
+    steps = np.linspace(-1, 1, count // 3)
+    found = []
+    # Two crossings between neighbours go unseen, unless a turn between them is a cut already.
+    for inset in (1.0, 1 - 1e-9):
+        row, x = roots(along, line, across(low, high, steps * inset))
+        found.append((line[row], x))
+        if not len(row) or along(line[:1], low[:1, None]).shape[2] == 1:
+            break
+        cut = np.unique(row)
+        panel, low, high = between(
+            np.concatenate([cut, cut, row]), np.concatenate([low[cut], high[cut], x])
+        )
+        line, steps = line[panel], np.linspace(-1, 1, 3)
+    line, x = map(np.concatenate, zip(*found, strict=True))
+    return (line, x) if len(x) else None

@@ -1,0 +1,288 @@
+"""The integral of one block of a model, and the checks that let it be trusted."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.adapter.blocks import Block
+from bayes_ppl.adapter.charts import Chart
+from bayes_ppl.adapter.factors import Tabulator
+from bayes_ppl.adapter.graph.stable import logsumexp
+from bayes_ppl.adapter.surface import Piece, Points, Surface
+from bayes_ppl.engine.quadrature.axis import Axis
+from bayes_ppl.engine.quadrature.groups import Groups
+from bayes_ppl.engine.quadrature.nest import DoubtError, Nest
+from bayes_ppl.engine.quadrature.panels import Lines
+from bayes_ppl.engine.quadrature.refine import Goal
+from bayes_ppl.engine.quadrature.scan import OUTER
+from bayes_ppl.errors import IntractableError
+
+# The largest relative error of an integral that still gives quantiles to 1e-6 standard deviations.
+MOST_ERROR = 2e-7
+# At the default memory limit: the work that any question may take, and how many points of the
+# shared coordinates it may take however much work each is.
+_WORK = 6e8
+_POINTS = 4e5
+_FAR_BELOW = 150.0
+_PANELS_KEPT = 1e6
+_NOWHERE = np.zeros((1, 0))
+_IMPROPER = (
+    "its mass does not die away, so it is improper or too heavy-tailed. Give every parameter a "
+    "proper prior"
+)
+
+
+class Integral:
+    """A block's evidence, and the lines from which its marginals are read.
+
+    A *point* is a row of the shared coordinates followed by the hubs' state indices. With
+    `only`, the marginal of no other shared element is found.
+    """
+
+    def __init__(
+        self,
+        block: Block,
+        pieces: Sequence[Piece],
+        charts: Mapping[int, Chart],
+        tabulator: Tabulator,
+        constants: bool,
+        only: int | None = None,
+    ) -> None:
+        self.block = block
+        self.charts = charts
+        self._tabulator = tabulator
+        self.common, self.grouped = (
+            Surface(block, pieces, charts, tabulator, grouped=grouped, constants=constants)
+            for grouped in (False, True)
+        )
+        self.shared, self.own = self.common.shared, self.grouped.own
+        sizes = [tabulator.sizes[element] for element in block.hubs]
+        self.hub_states = np.array(list(np.ndindex(*sizes)), float)
+        self._only = [axis for axis, e in enumerate(self.shared) if only in (None, e)] or [0]
+        self.nest = Nest(
+            self._density, self._bends, self._walls(self.shared), spot_checks=4 if self.own else 12
+        )
+        self.groups = Groups(
+            self._group_logs, self._group_bends, self._walls(self.own), thorough=not self.shared
+        )
+        scale = tabulator.limits.scale
+        each = (self.common.cost + bool(self.own) * self.grouped.cost * 2) * len(self.hub_states)
+        self._allowance = min(max(_WORK, _POINTS * each) * scale, tabulator.limits.work)
+        self.work = self._since = 0.0
+        self._highest = -np.inf
+        self.marginals: dict[int, Lines] = {}
+        self._recent: dict[Any, Lines] = {}
+        self.log_mass, self.error = 0.0, 0.0
+        try:
+            self._solve()
+        except DoubtError as doubt:
+            raise self.refusal(str(doubt)) from None
+
+    def refusal(self, reason: str, elements: Sequence[int] = ()) -> IntractableError:
+        names = self._tabulator.limits.names(elements or self.shared or self.own)
+        return IntractableError(f"Cannot integrate the posterior of {names}: {reason}.")
+
+    def chart(self, element: int) -> tuple[Chart, int]:
+        chart = self.charts[self._tabulator.program.owner(element)]
+        return chart, element - chart.variable.offset
+
+    def axis(self, element: int) -> Axis:
+        chart, position = self.chart(element)
+        return chart.axis_of(position)
+
+    def _walls(self, elements: Sequence[int]) -> Any:
+        return np.array([self.axis(element).wall for element in elements])
+
+    def renew(self, points: float = 0) -> None:
+        """Give the next question a fresh allowance of work, and more for so many points."""
+        self._since = self.work + 100 * points * (self.common.cost + self.grouped.cost)
+
+    def points(self, surface: Surface, given: Any, own: Any = None) -> Points:
+        """Arguments for a surface. Every evaluation passes here, so here its work is counted."""
+        self.work += (len(given) + 100) * surface.cost + 3e4
+        if self.work - self._since > self._allowance:
+            raise self.refusal(
+                _IMPROPER if self.nest.runaway or self.groups.runaway else
+                "it has not converged within the limit on work, which follows `max_bytes`. "
+                "Jumps, kinks, ridges and very heavy tails in several parameters do this"
+            )  # fmt: skip
+        split = len(self.shared)
+        return Points(
+            given[:, :split], given[:, split:].astype(int), given[:, :0] if own is None else own
+        )
+
+    def _group_logs(self, given: Any, own: Any) -> Any:
+        return self.grouped.logs(self.points(self.grouped, given, own))[:, :-1]
+
+    def _group_bends(self, given: Any, own: Any) -> Any:
+        return self.grouped.bends(self.points(self.grouped, given, own))
+
+    def with_hubs(self, shared: Any) -> Any:
+        """Every row of shared coordinates, with each state of the hubs in turn."""
+        if not self.block.hubs:
+            return shared
+        states = self.hub_states
+        return np.hstack(
+            [np.repeat(shared, len(states), axis=0), np.tile(states, (len(shared), 1))]
+        )
+
+    def hub_logs(self, shared: Any) -> tuple[Any, Any]:
+        """The log density at each state of the hubs, as (B, states), and its error or None."""
+        given, errors = self.with_hubs(shared), None
+        logs = self.common.logs(self.points(self.common, given)).sum(axis=1)
+        if self.own:
+            alive, errors = np.isfinite(logs), np.zeros(len(logs))
+            totals, errors[alive] = self.groups.totals(
+                given[alive], self._highest - _FAR_BELOW - logs[alive]
+            )
+            logs[alive] += totals
+            self._highest = logs[errors < 1e-3].max(initial=self._highest)
+        shape = (len(shared), len(self.hub_states))
+        return logs.reshape(shape), None if errors is None else errors.reshape(shape)
+
+    def _density(self, shared: Any) -> tuple[Any, Any]:
+        logs, errors = self.hub_logs(shared)
+        if not self.block.hubs:
+            return logs[:, 0], None if errors is None else errors[:, 0]
+        total = logsumexp(logs, 1)
+        return total, np.nansum(errors * np.exp(logs - total[:, None]), axis=1)
+
+    def _bends(self, shared: Any) -> Any:
+        found = self.common.bends(self.points(self.common, self.with_hubs(shared)))
+        return found.reshape(len(shared), len(self.hub_states) * found.shape[1])
+
+    @cached_property
+    def alone(self) -> Lines:
+        """The groups' lines, in a block where nothing is shared."""
+        return self.groups.lines(_NOWHERE, OUTER)
+
+    def _remembered(self, key: Any, given: Any, compute: Callable[[Any], Lines]) -> Lines:
+        """Each group's marginal asks for the same lines, so the latest are kept."""
+        key = (key, given.shape, given.tobytes())
+        self._recent[key] = found = self._recent.pop(key, None) or compute(given)
+        while (
+            sum(len(lines.line) for lines in self._recent.values()) > len(found.line) + _PANELS_KEPT
+        ):
+            del self._recent[next(iter(self._recent))]
+        return found
+
+    def shared_lines(self, order: Sequence[int], given: Any) -> Lines:
+        """The density of the next shared coordinate, given those before it in `order`."""
+        if not given.shape[1]:
+            return self.marginals[order[0]]
+        return self._remembered(tuple(order), given, partial(self.nest.lines, order))
+
+    def group_lines(self, given: Any) -> Lines:
+        """The density of every group's coordinate at each point."""
+        if len(given) * len(self.own) > 3 * _PANELS_KEPT * self._tabulator.limits.scale:
+            raise self.refusal(
+                "the marginals of so many groups need more than `max_bytes`", self.own
+            )
+        return self._remembered(None, given, self.groups.lines) if given.shape[1] else self.alone
+
+    def hub_chances(self, shared: Any) -> Any:
+        """The probability of each state of the hubs at each point."""
+        logs = self.hub_logs(shared)[0]
+        return np.nan_to_num(np.exp(logs - logsumexp(logs, 1, keepdims=True)))
+
+    def deeper(self, element: int, floor: float) -> Lines:
+        """A coordinate's marginal again, with its tails followed further."""
+        self.renew()
+        goal = Goal(OUTER.tolerance, floor, 0.1, OUTER.panels)
+        if element in self.shared:
+            order = self.nest.order_from(self.shared.index(element))
+            return self._remembered(
+                (floor, element), _NOWHERE, partial(self.nest.lines, order, goal=goal)
+            )
+        lines = self._remembered(floor, _NOWHERE, partial(self.groups.lines, goal=goal))
+        return lines.take(np.array([self.own.index(element)]))
+
+    def _solve(self) -> None:
+        if self.shared:
+            self._solve_shared()
+        elif self.block.hubs:
+            log_mass, error = self._density(_NOWHERE)
+            self.log_mass, self.error = log_mass.item(), error.item()
+        else:
+            self.log_mass = self.common.logs(self.points(self.common, _NOWHERE)).sum()
+            if self.own and self.log_mass > -np.inf:
+                lines = self.alone
+                self.log_mass += lines.log_mass.sum()
+                self.error = lines.error.max()
+                self._require_accuracy(lines.runaway.any(), [self.own[lines.error.argmax()]])
+                self._require_decay(_NOWHERE)
+        if self.log_mass > -np.inf:
+            self._require_accuracy(self.nest.runaway or self.groups.runaway)
+
+    def _solve_shared(self) -> None:
+        nest = self.nest
+        self._density(np.zeros((1, nest.size)))  # so that the search can skip what is far below
+        nest.search()
+        if nest.modes.height[0] == -np.inf:
+            self.log_mass = -np.inf
+            return
+        if self.own:
+            self.groups.start_near(self.with_hubs(nest.modes.place[:1])[0])
+        self.marginals = nest.marginals(self._only)
+        masses = np.array([lines.log_mass[0] for lines in self.marginals.values()])
+        self.log_mass, self.error = (
+            masses[0],
+            max(lines.error[0] for lines in self.marginals.values()),
+        )
+        if (masses == -np.inf).all():
+            return
+        self._require_accuracy(any(lines.runaway[0] for lines in self.marginals.values()))
+        if not np.ptp(masses) <= MOST_ERROR:
+            raise DoubtError(
+                "two orders of integration disagree, so one of them has missed mass. It may have "
+                "a narrow spike, a curved ridge or a ring"
+            )
+        self.error = max(self.error, np.ptp(masses))
+        if self.own and not self.groups.thorough:
+            sample = self.with_hubs(
+                nest.spread(
+                    nest.order_from(self._only[0]), self.marginals[self._only[0]], nest.size
+                )
+            )
+            if self.groups.misses_mass(
+                np.vstack([sample[:: 1 + len(self.own) // 40], self.with_hubs(nest.modes.place)])
+            ):
+                self.groups.thorough = True
+                self._solve_shared()
+        self._require_decay(nest.modes.place[:1])
+
+    def _require_accuracy(self, runaway: bool, elements: Sequence[int] = ()) -> None:
+        if not self.error <= MOST_ERROR:
+            inexact = (
+                f"the error stays near {self.error:.0e}. It may be improper, have a pole inside "
+                "its range, or lose digits in its logp"
+            )
+            raise self.refusal(_IMPROPER if runaway else inexact, elements)
+
+    def _require_decay(self, centre: Any) -> None:
+        """Refuse a flat prior whose likelihood levels off, however far below its peak."""
+        variables = self._tabulator.program.variables
+        loose = {i for i in self.charts if "Flat" in type(variables[i].rv.owner.op).__name__}
+        for elements, walls in (
+            (self.shared, self._walls(self.shared)),
+            (self.own, self.groups.walls),
+        ):
+            flat = np.array([self._tabulator.program.owner(e) in loose for e in elements], bool)
+            if not flat.any():
+                continue
+            far = np.where(walls < 1e3, [[0.15], [0.3]], [[1e-30], [1]]) * walls
+            far = np.vstack([far, -far])
+            if elements is self.own:
+                given = self.with_hubs(centre)[[0] * 4]
+                logs = self._group_logs(given, far)
+            else:
+                columns = [
+                    np.where(np.arange(len(walls)) == a, far, centre) for a in range(len(walls))
+                ]
+                logs = np.column_stack([self._density(points)[0] for points in columns])
+            logs = logs + np.where(walls < 1e3, 0.0, np.log(np.abs(far)))
+            level = flat & (np.isfinite(logs[1::2]) & (logs[1::2] > logs[::2] - 1)).any(axis=0)
+            if level.any():
+                raise self.refusal(_IMPROPER, [elements[level.argmax()]])

@@ -1,0 +1,229 @@
+"""The posterior of a model that has continuous free variables."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.adapter import layout as layouts
+from bayes_ppl.adapter.blocks import Block, find_blocks
+from bayes_ppl.adapter.charts import Chart, chart
+from bayes_ppl.adapter.expressions import element as element_of
+from bayes_ppl.adapter.factors import Powers, Tabulator, kept_terms
+from bayes_ppl.adapter.limits import Limits
+from bayes_ppl.adapter.program import Program, Variable
+from bayes_ppl.adapter.surface import Piece
+from bayes_ppl.engine.quadrature.groups import packed
+from bayes_ppl.engine.quadrature.marginals import Marginal, OnLine
+from bayes_ppl.engine.quadrature.scan import OUTER
+from bayes_ppl.errors import IntractableError
+from bayes_ppl.inference.clouds import Cloud, Query
+from bayes_ppl.inference.derived import CLOSE_PROBABILITY, Derived, Function, outcomes
+from bayes_ppl.inference.drawing import draw_block
+from bayes_ppl.inference.integral import MOST_ERROR, Integral
+from bayes_ppl.inference.outcomes import levels
+from bayes_ppl.inference.summed import Invalid
+
+_quietly = np.errstate(all="ignore")
+
+
+def _close(a: Any, b: Any) -> bool:
+    return bool((np.abs(a - b) <= CLOSE_PROBABILITY * np.maximum(np.sqrt(b), 1e-4) * 4).all())
+
+
+class Integrated:
+    """Integrates over the continuous variables, and sums over the given `states` of the others."""
+
+    @_quietly
+    def __init__(self, program: Program, states: list[Any], powers: Powers, limits: Limits) -> None:
+        self.program = program
+        self.states = states
+        self.limits = limits
+        self.tabulator = Tabulator(program, states, limits)
+        self._charts = {
+            i: chart(program, v) for i, v in enumerate(program.variables) if not v.discrete
+        }
+        terms = [(term, powers.get(term.name)) for term in kept_terms(program, powers)]
+        terms += [(wall, None) for each in self._charts.values() for wall in each.walls]
+        self._pieces = [
+            Piece(term, [layouts.traced(term, at) for at in range(len(term.guards) + 1)], power)
+            for term, power in terms
+        ]
+        self.scopes = [scope for piece in self._pieces for x in piece.layouts for scope in x.scopes]
+        blocks = find_blocks(self.scopes, self._charts, self.tabulator.sizes, limits)
+        self._integrals = [
+            self._integral(block, self._charts, block is blocks[0]) for block in blocks
+        ]
+        owner = {element: each for each in self._integrals for element in each.block.elements}
+        self._owners = [owner[element] for element in range(program.size)]
+        self._marginals: dict[int, Any] = {}
+        self._tried: set[Integral] = set()
+        self._turned: dict[tuple[Integral, int, int, int], Integral] = {}
+        self.log_evidence = float(sum(integral.log_mass for integral in self._integrals))
+        self.error = float(sum(integral.error for integral in self._integrals))
+        self.work = sum(integral.work for integral in self._integrals)
+
+    def _integral(
+        self, block: Block, charts: dict[int, Chart], constants: bool, only: int | None = None
+    ) -> Integral:
+        return Integral(block, self._pieces, charts, self.tabulator, constants, only)
+
+    def _query(
+        self, what: str, coordinates: Sequence[int], discrete: Sequence[int], owners: Any = None
+    ) -> Query:
+        return Query(what, owners or self._owners, self.tabulator.sizes, coordinates, discrete)
+
+    @_quietly
+    def density(self, element: int) -> Marginal:
+        """The marginal of a continuous element."""
+        index, name = self.program.owner(element), self.program.element_names[element]
+        integral, own = self._owners[element], self._charts[index]
+        position = element - own.variable.offset
+        if not own.stands_alone(position):
+            integral = self._led_by(element, index, own.led_by(position))
+        axis, deeper = integral.axis(element), partial(integral.deeper, element)
+        if element in integral.shared:
+            lines = integral.marginals[integral.shared.index(element)]
+        elif not integral.shared and not integral.block.hubs:
+            lines = integral.alone.take(np.array([integral.own.index(element)]))
+        else:
+            function = self._function(name, own.variable.rv, position, integral.charts)
+            query = self._query(name, function.coordinates, [], {element: integral})
+            return Derived(query, function, (axis.low, axis.high))
+        return OnLine(name, 5 * max(integral.error, 1e-10), lines, OUTER.floor, axis, deeper)
+
+    def _led_by(self, element: int, index: int, turned: Chart) -> Integral:
+        """The same integral, in coordinates that start from another element of a simplex."""
+        integral = self._owners[element]
+        key = (integral, index, turned.lead, element if integral.shared else -1)
+        if key not in self._turned:
+            again = self._integral(
+                integral.block,
+                {**self._charts, index: turned},
+                integral is self._integrals[0],
+                element if element in integral.block.shared else None,
+            )
+            if not abs(again.log_mass - integral.log_mass) <= MOST_ERROR * max(len(again.own), 1):
+                raise again.refusal("two choices of coordinates disagree, so one has missed mass")
+            self._turned[key] = again
+        return self._turned[key]
+
+    def _function(self, name: str, graph: Any, position: int, charts: Any) -> Function:
+        shape = self.program.value(name, graph).trace.shapes[0]
+        index = tuple(map(int, np.unravel_index(position, shape)))
+        return Function(self.program.value(name, element_of(graph, index)), charts, self.tabulator)
+
+    @_quietly
+    def derived(self, name: str, position: int, label: str) -> Marginal | dict[Any, float]:
+        """An element of a Deterministic: its marginal, or the probability of each of its values."""
+        self.program.deterministic(name)
+        function = self._function(label, self.program.deterministics[name], position, self._charts)
+        query = self._query(label, function.coordinates, function.discrete)
+        if not self.program.is_discrete(name):
+            return Derived(query, function)
+
+        def measure(cloud: Cloud) -> dict[Any, float]:
+            values, weights = outcomes(query, function, cloud)
+            distinct, which = levels(values)
+            return dict(
+                zip(
+                    distinct.tolist(),
+                    (np.bincount(which, weights) / weights.sum()).tolist(),
+                    strict=True,
+                )
+            )
+
+        def agree(a: dict[Any, float], b: dict[Any, float]) -> bool:
+            return _close(
+                *np.array([(a.get(value, 0.0), b.get(value, 0.0)) for value in {*a, *b}]).T
+            )
+
+        found = query.settled(measure, agree, function.bends())
+        return {0: 0.0, 1: 0.0} | found if set(found) <= {0, 1} else found
+
+    @_quietly
+    def marginal(self, element: int) -> Any:
+        """The probability of each state of a discrete element."""
+        integral = self._owners[element]
+        if integral not in self._tried:
+            self._tried.add(integral)
+            self._marginals |= self._all_marginals(integral, element)
+        if element not in self._marginals:
+            self._marginals[element] = self.joint([element])
+        return self._marginals[element]
+
+    def _all_marginals(self, integral: Integral, element: int) -> dict[int, Any]:
+        """Every discrete marginal of a block from one rule, if they are smooth enough for that."""
+        query = self._query(self.program.element_names[element], [], [])
+        query.cover(integral)
+        last: dict[int, Any] = {}
+        for count in (28, 40, 56, 80, 112, 160)[: 6 if query.dimensions < 3 else 4]:
+            cloud = query.cloud(count, 0, None, None)
+            given, weights = cloud.given(integral), cloud.weights
+            common, grouped = integral.common, integral.grouped
+            found = common.marginals(
+                integral.points(common, given),
+                np.broadcast_to(weights[:, None], (len(given), len(common.groups))),
+            )
+            for column, hub in enumerate(integral.block.hubs, len(integral.shared)):
+                found[hub] = np.bincount(
+                    given[:, column].astype(int), weights, self.tabulator.sizes[hub]
+                )
+            if grouped.has_discrete:
+                line, u, masses = integral.group_lines(given).nodes(count)
+                point, row, group = packed(line, len(integral.own))
+                own, shares = np.zeros((2, len(point), len(integral.own)))
+                own[row, group], shares[row, group] = u, masses * weights[point[row]]
+                found |= grouped.marginals(integral.points(grouped, given[point], own), shares)
+            found = {each: table / table.sum() for each, table in found.items()}
+            if last and all(_close(last[each], table) for each, table in found.items()):
+                return found
+            last = found
+        return {}
+
+    @_quietly
+    def joint(self, elements: Sequence[int]) -> Any:
+        """The joint table of discrete elements."""
+        if len(elements) == 1 and elements[0] in self._marginals:
+            return self._marginals[elements[0]]
+        query = self._query(
+            ", ".join(self.program.element_names[e] for e in elements), [], elements
+        )
+
+        def measure(cloud: Cloud) -> Any:
+            table = query.masses(cloud).sum(axis=-1)
+            return table / table.sum()
+
+        try:
+            return query.settled(measure, _close, None, finest=4)
+        except IntractableError:
+            return query.settled(measure, _close, query.density_bends)
+
+    @_quietly
+    def draw(self, count: int, rng: np.random.Generator, independent: bool = True) -> list[Any]:
+        """For each element, its value in `count` draws."""
+        drawn: dict[int, Any] = {}
+        for integral in self._integrals:
+            drawn |= draw_block(integral, count, rng, independent)
+        columns: list[Any] = []
+        for index, variable in enumerate(self.program.variables):
+            elements = range(variable.offset, variable.offset + variable.size)
+            flat = np.array([drawn.get(element, np.zeros(count)) for element in elements]).T
+            if variable.discrete:
+                columns += list(self.states[index][flat.astype(int)].T)
+            else:
+                values = self._charts[index].values(flat.reshape(count, *variable.shape))
+                columns += list(np.asarray(values).reshape(count, -1).T)
+        return columns
+
+    @cached_property
+    def invalid(self) -> list[Invalid]:
+        return []
+
+    def require_defined(self, floor: float) -> None:
+        """Nothing is left to check: a NaN density counts as zero, as it does for PyMC's samplers."""
+
+    def nothing_beyond(self, variable: Variable, ends: Sequence[int]) -> bool:
+        """The prior's tail depends on continuous parents, so it proves nothing."""
+        return False
