@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from bayes_ppl.errors import BayesError
-from bayes_ppl.plots.canvas import AMBER, LINES, RUST, axes, head
+from bayes_ppl.plots.canvas import BARS, LINES, axes, head
 from bayes_ppl.plots.lettering import fit, lettering
 
 _LEVELS = np.array([0.0005, 0.25, 0.5, 0.75, 0.9995])
@@ -69,24 +69,24 @@ def draw_densities(
     if sample is not None:
         spans.append(_span(np.quantile(sample[np.isfinite(sample)], _LEVELS)))
     low, high = _union(spans)
+    own = spans[: len(curves)]
     if prior is not None:
         curves.insert(0, Curve("prior", read_density(prior), LINES[0]))
         wider = _union([*spans, _span(curves[0].law.ppf(_LEVELS))])
         if wider[1] - wider[0] < 4 * (high - low):  # a vague prior must not flatten the picture
             low, high = wider
+        own.insert(0, (low, high))
     # Each span gets points of its own, so that a narrow peak beside a wide one is not missed.
-    x = np.unique([np.linspace(*span, _POINTS) for span in [*spans[: len(curves)], (low, high)]])
-    heights = [np.asarray(curve.law.pdf(x), float) for curve in curves]
+    x = np.unique([np.linspace(*span, _POINTS) for span in [*own, (low, high)]])
+    with np.errstate(divide="ignore", over="ignore"):  # x may fall on a pole
+        heights = [np.asarray(curve.law.pdf(x), float) for curve in curves]
 
     ax = axes(ax)
     handles: list[Any] = []
     tops = []
-    for curve, y in zip(curves, heights, strict=True):
+    for curve, y, span in zip(curves, heights, own, strict=True):
         handles += ax.plot(x, y, label=curve.name, **curve.style)
-        # The cap keeps a pole at the edge of the support from flattening everything else.
-        body = np.interp(np.linspace(low, high, _POINTS), x, y)
-        pole = y.argmax() in (0, len(y) - 1)
-        tops.append(min(y.max(), 3 * np.quantile(body, 0.95)) if pole else y.max())
+        tops.append(_top(x[np.isfinite(y)], y[np.isfinite(y)], span))
     if sample is None:
         ax.fill_between(x, heights[-1], color=curves[-1].style["color"], alpha=0.12, linewidth=0)
     else:
@@ -95,7 +95,7 @@ def draw_densities(
         counts, edges = np.histogram(sample, bins, (start, stop))
         # Divided by every draw, not only those in view: a tail out of view must not inflate it.
         shares = counts / (sample.size * np.diff(edges))
-        style = {"facecolor": AMBER, "edgecolor": RUST, "linewidth": 0.6, "alpha": 0.7}
+        style: dict[str, Any] = BARS[3] | {"linewidth": 0.6, "alpha": 0.7}
         handles.append(ax.stairs(shares, edges, fill=True, label=f"{sample.size:,} draws", **style))
         tops.append(min(shares.max(), 3 * max(tops, default=np.inf)))
     margin = 0.02 * (high - low)
@@ -135,6 +135,13 @@ def _span(quantiles: NDArray[np.float64]) -> tuple[float, float]:
     first, lower, median, upper, last = quantiles
     reach = 7 * (upper - lower) or np.inf
     return float(max(first, median - reach)), float(min(last, median + reach))
+
+
+def _top(x: NDArray[np.float64], y: NDArray[np.float64], span: tuple[float, float]) -> float:
+    """Return the height that shows a curve, cutting off a pole that would flatten the rest."""
+    body = np.interp(np.linspace(*span, _POINTS), x, y)
+    at_an_end = body.argmax() in (0, _POINTS - 1)
+    return float(min(body.max(), 3 * np.quantile(body, 0.95)) if at_an_end else body.max())
 
 
 def _union(spans: Sequence[tuple[float, float]]) -> tuple[float, float]:

@@ -169,7 +169,7 @@ def _profile(ax: Axes, table: Table, before: Mapping[str, Row]) -> list[Any]:
     handles, tallest = [], np.zeros(len(rows))
     for source, name, numbers in columns:
         heights = np.array(numbers, float)
-        style = LINES[source] | {"drawstyle": "steps-mid", "label": name}
+        style: dict[str, Any] = LINES[source] | {"drawstyle": "steps-mid", "label": name}
         if source == 1:
             ax.fill_between(values, heights, step="mid", color=style["color"], alpha=0.12, lw=0)
             style["linewidth"] = 1.8

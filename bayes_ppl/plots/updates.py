@@ -93,7 +93,7 @@ def _lines(ax: Axes, tables: Sequence[Discrete]) -> None:
     heights = _apart([path[-1] / top for path in paths.values()])
     for i, (state, path) in enumerate(paths.items()):
         # Gaps in the lines and hollow markers let states that tie show through each other.
-        style = {"color": _COLOURS[i], "marker": _MARKERS[i], "markerfacecolor": "none"}
+        style: dict[str, Any] = {"color": _COLOURS[i], "marker": _MARKERS[i], "fillstyle": "none"}
         dashes = _DASHES[-i] if i > 1 else "-"
         every = _spread_out(len(path), 25)
         ax.plot(path, label=str(state), linestyle=dashes, markevery=every, clip_on=False, **style)

@@ -22,6 +22,16 @@ def test_a_pole_does_not_flatten_the_picture(ax):
     assert bp.plot_density(stats.beta(0.5, 0.5), ax=ax).get_ylim()[1] < 10
 
 
+def test_a_peak_at_the_edge_is_kept_when_the_draws_are_far_away(ax):
+    bp.plot_density(stats.expon(), draws=np.linspace(900, 1000, 100), ax=ax)
+    assert 1 < ax.get_ylim()[1] < 1.2
+
+
+def test_a_prior_that_is_infinite_at_zero_leaves_the_posterior_its_height(ax):
+    bp.plot_density(stats.gamma(3), prior=stats.gamma(0.001, scale=1000), ax=ax)
+    assert 2 / np.e**2 < ax.get_ylim()[1] < 0.5
+
+
 def test_a_vague_prior_does_not_squeeze_the_posterior(ax):
     low, high = bp.plot_density(stats.norm(5, 0.1), prior=stats.norm(0, 1000), ax=ax).get_xlim()
     assert 4 < low < high < 6
