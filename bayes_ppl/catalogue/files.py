@@ -32,7 +32,9 @@ def run_file(path: Path) -> ModuleType:
     module = ModuleType(f"bayes_ppl_file_{zlib.crc32(bytes(path.absolute())):x}")
     module.__file__ = str(path.absolute())
     sys.modules[module.__name__] = module
-    exec(compile(path.read_bytes(), module.__file__, "exec", dont_inherit=True), vars(module))
+    if b"\0" in (source := path.read_bytes()):
+        raise BayesError("The file is not UTF-8 text, and may be UTF-16. Save it as UTF-8.")
+    exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
     return module
 
 

@@ -79,6 +79,7 @@ def test_a_file_imports_its_neighbour_and_hides_no_library(check, tmp_path):
         (COIN.replace("closed_form", "expected"), "`expected`"),
         (COIN.replace("model(p=0.25)", "model(p)"), "default value"),
         ("", "no `model`"),
+        pytest.param(COIN.encode("utf-16-le").decode(), "Save it as UTF-8", id="UTF-16"),
         (COIN + "EXAMPLES = []", "one or more"),
         (COIN + "EXAMPLES = [bp.Example('a')] * 2", "2 examples called 'a'"),
         (COIN + "EXAMPLES = [bp.Example('a', verdict='bad')]", "no verdict 'bad'"),
