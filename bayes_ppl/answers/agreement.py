@@ -26,6 +26,8 @@ class Agreement:
         The model's probability of each value, for a discrete target.
     quantiles
         Rows of (level, expected quantile, the model's quantile), for a density.
+    slack
+        The absolute difference allowed between probabilities, for rounding and for quadrature.
     """
 
     target: Target
@@ -34,10 +36,11 @@ class Agreement:
     error: float
     implied: Mapping[float, float] = field(default_factory=dict)
     quantiles: tuple[tuple[float, float, float], ...] = ()
+    slack: float = 0.0
 
 
-def agreement(target: Target, marginal: Any, tolerance: float) -> Agreement:
-    """Compare a target with an exact marginal.
+def agreement(target: Target, marginal: Any, tolerance: float, noise: float = 0.0) -> Agreement:
+    """Compare a target with an exact marginal, whose probabilities may be off by `noise`.
 
     Examples
     --------
@@ -49,7 +52,7 @@ def agreement(target: Target, marginal: Any, tolerance: float) -> Agreement:
     if discrete != isinstance(target, StateTarget):
         raise wrong_kind(target.name, discrete=discrete)
     if isinstance(target, StateTarget):
-        return _compare_states(target, marginal, tolerance)
+        return _compare_states(target, marginal, tolerance, target.slack + noise)
     return _compare_density(target, marginal, tolerance)
 
 
@@ -69,15 +72,17 @@ def side_by_side(
     return values, expected, np.array([implied.get(value, 0.0) for value in values])
 
 
-def _compare_states(target: StateTarget, marginal: Any, tolerance: float) -> Agreement:
+def _compare_states(
+    target: StateTarget, marginal: Any, tolerance: float, slack: float
+) -> Agreement:
     possible = {value: float(p) for value, p in marginal.items() if p != 0}
     implied = dict.fromkeys(target.probabilities, 0.0)
     for value, p in zip(target.align(list(possible)).tolist(), possible.values(), strict=True):
         implied[value] = implied.get(value, 0.0) + p
     _, wanted, got = side_by_side(target, implied)
     absent = [float(p) for p in target.unmatched.values()]
-    error = relative_error(np.r_[wanted, absent], np.r_[got, np.zeros(len(absent))], target.slack)
-    return Agreement(target, marginal, error <= tolerance, error, implied)
+    error = relative_error(np.r_[wanted, absent], np.r_[got, np.zeros(len(absent))], slack)
+    return Agreement(target, marginal, error <= tolerance, error, implied, slack=slack)
 
 
 def _compare_density(target: DensityTarget, marginal: Any, tolerance: float) -> Agreement:

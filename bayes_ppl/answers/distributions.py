@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy  # its `stats` loads on first use, and takes two seconds
 
 from bayes_ppl.errors import BayesError
 
@@ -27,7 +27,7 @@ class Split:
 def split(name: str, distribution: Any) -> Split:
     """Split a distribution of any shape into scalar ones.
 
-    >>> [float(part.mean()) for part in split("p", stats.dirichlet([1, 3])).marginals]
+    >>> [float(part.mean()) for part in split("p", scipy.stats.dirichlet([1, 3])).marginals]
     [0.25, 0.75]
     """
     # SciPy exports none of the classes of its frozen multivariate distributions.
@@ -39,16 +39,20 @@ def split(name: str, distribution: Any) -> Split:
     if kind == "dirichlet_frozen":
         return _dirichlet(np.asarray(distribution.alpha, dtype=float))
     if kind == "multinomial_frozen":
-        counts = split(name, stats.binom(np.asarray(distribution.n)[..., None], distribution.p))
+        counts = split(
+            name, scipy.stats.binom(np.asarray(distribution.n)[..., None], distribution.p)
+        )
         return Split(counts.shape, counts.marginals, left_out="the dependence between them")
-    if isinstance(distribution, stats.rv_histogram) or hasattr(distribution, "xk"):
+    if isinstance(distribution, scipy.stats.rv_histogram) or hasattr(distribution, "xk"):
         return Split((), [distribution()])
-    if isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
+    if isinstance(distribution, scipy.stats.rv_continuous | scipy.stats.rv_discrete):
         raise BayesError(
             f"The distribution for {name!r} has no parameters. "
             f"Call it with them, as in scipy.stats.{distribution.name}(...)."
         )
-    if isinstance(getattr(distribution, "dist", None), stats.rv_continuous | stats.rv_discrete):
+    if isinstance(
+        getattr(distribution, "dist", None), scipy.stats.rv_continuous | scipy.stats.rv_discrete
+    ):
         return _elementwise(name, distribution)
     if hasattr(distribution, "cdf") and hasattr(distribution, "ppf"):
         return Split((), [distribution])
@@ -96,7 +100,7 @@ def _pairs(strength: Any) -> tuple[list[tuple[int, int]], str]:
 
 def _elliptical(centre: Any, spread: Any, df: float) -> Split:
     def scalar(loc: float, scale: float) -> Any:
-        return stats.norm(loc, scale) if np.isinf(df) else stats.t(df, loc, scale)
+        return scipy.stats.norm(loc, scale) if np.isinf(df) else scipy.stats.t(df, loc, scale)
 
     scales = np.sqrt(np.diag(spread))
     if not (scales > 0).all():
@@ -120,7 +124,7 @@ def _elliptical(centre: Any, spread: Any, df: float) -> Split:
 
 def _dirichlet(alpha: Any) -> Split:
     def share(part: float) -> Any:
-        return stats.beta(part, alpha.sum() - part)
+        return scipy.stats.beta(part, alpha.sum() - part)
 
     # With up to three elements, the sum of two is one minus a marginal and tests nothing new.
     pairs, left_out = _pairs(np.outer(alpha, alpha)) if len(alpha) > 3 else ([], "")
@@ -130,13 +134,13 @@ def _dirichlet(alpha: Any) -> Split:
 
 def is_discrete(distribution: Any) -> bool:
     """Whether a scalar distribution has states rather than a density."""
-    return isinstance(getattr(distribution, "dist", None), stats.rv_discrete)
+    return isinstance(getattr(distribution, "dist", None), scipy.stats.rv_discrete)
 
 
 def tabulate(name: str, frozen: Any) -> tuple[dict[float, float], float]:
     """List a discrete distribution's probabilities, with the mass of those too small to list.
 
-    >>> tabulate("coin", stats.randint(0, 2))
+    >>> tabulate("coin", scipy.stats.randint(0, 2))
     ({0: 0.5, 1: 0.5}, 0.0)
     """
     first, last = frozen.support()

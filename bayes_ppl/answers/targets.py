@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 from scipy.special import ndtri
 
 from bayes_ppl.errors import BayesError, IntractableError
@@ -114,7 +113,7 @@ def _spread(distribution: Any, quantiles: NDArray[np.float64]) -> float:
     by_level = dict(zip(LEVELS.tolist(), quantiles.tolist(), strict=True))
     robust = (by_level[0.75] - by_level[0.25]) / 1.349 or float(np.ptp(quantiles))
     family = getattr(distribution, "dist", None)
-    if family is not None and type(family).__module__ != type(stats.norm).__module__:
+    if family is not None and not type(family).__module__.startswith("scipy."):
         return float(robust)  # SciPy would integrate a user's own family, which can take minutes
     try:
         deviation = float(distribution.std())

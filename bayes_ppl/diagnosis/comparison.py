@@ -12,6 +12,11 @@ from bayes_ppl.inference.exact import solve
 from bayes_ppl.inference.posterior import Posterior
 
 
+def noise_in(posterior: Posterior) -> float:
+    """The absolute error of a posterior's probabilities: none, unless quadrature was needed."""
+    return 1e-9 if posterior.error else 0.0
+
+
 @dataclass(frozen=True)
 class ModelComparison:
     """The outcome for each target, and the reason for each whose marginal is out of reach."""
@@ -70,6 +75,6 @@ def outcomes(
             yield target, source
             continue
         try:
-            yield target, agreement(target, source[target.name], tolerance)
+            yield target, agreement(target, source[target.name], tolerance, noise_in(source))
         except IntractableError as error:
             yield target, error

@@ -4,7 +4,7 @@ from typing import Any
 
 from bayes_ppl.answers.agreement import Agreement, agreement
 from bayes_ppl.answers.targets import DensityTarget, StateTarget, Target
-from bayes_ppl.diagnosis.comparison import ModelComparison
+from bayes_ppl.diagnosis.comparison import ModelComparison, noise_in
 from bayes_ppl.diagnosis.counting import counting_trials
 from bayes_ppl.diagnosis.parameters import (
     jacobian_trials,
@@ -99,6 +99,6 @@ def _is_prior(case: Case, failure: Agreement) -> bool:
     discrete = isinstance(failure.target, StateTarget)
     target: Target = (StateTarget if discrete else DensityTarget)(name, name, (), prior)
     try:
-        return agreement(target, failure.marginal, 1e-9).agrees
+        return agreement(target, failure.marginal, 1e-7, noise_in(case.posterior)).agrees
     except BayesError:
         return False

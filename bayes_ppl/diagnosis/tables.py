@@ -22,6 +22,7 @@ class Columns:
         assert isinstance(failure.target, StateTarget)
         self.target = target = failure.target
         self.name, self.tolerance = target.name, case.comparison.tolerance
+        self.slack = failure.slack
         prior = case.prior(target.name) or {}
         before: dict[float, float] = {}
         aligned = replace(target, unmatched={}).align(list(prior)).tolist()
@@ -43,7 +44,7 @@ class Columns:
         expected = self.expected if expected is None else expected
         if not weights.sum() > 0:
             return False
-        error = relative_error(expected, weights / weights.sum(), self.target.slack)
+        error = relative_error(expected, weights / weights.sum(), self.slack)
         return error <= self.tolerance
 
     def named(self, chosen: NDArray[np.bool_]) -> str:
@@ -53,7 +54,7 @@ class Columns:
 
 def missing_hypothesis(table: Columns) -> list[Finding]:
     """One side lacks some states, and the two agree on the others."""
-    name, slack = table.name, table.target.slack
+    name, slack = table.name, table.slack
     absent = (table.implied == 0) & (table.expected > FLOOR + slack)
     if absent.any():
         kept = np.where(absent, 0, table.expected)

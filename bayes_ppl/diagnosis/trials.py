@@ -15,8 +15,11 @@ from bayes_ppl.inference.posterior import Posterior
 from bayes_ppl.reports.records import Finding
 
 MOST_TRIALS = 200
-MOST_SECONDS = 10.0
+MOST_SECONDS = 20.0
 """No trial starts after this many have run, or after this much processor time."""
+
+SECONDS_FOR_TIES = 3.0
+"""Once a trial has matched, the search for others goes on for at most this long."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ class Case:
                 break
             matches = [trial for trial in tier if not self.spent and self._matches(trial)]
             if matches:
+                self._deadline = min(self._deadline, process_time() + SECONDS_FOR_TIES)
                 first, *ties = matches
                 message = f"{first.title}: {first.change} the model gives your answer."
                 if ties:

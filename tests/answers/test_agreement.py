@@ -29,6 +29,12 @@ def test_probabilities_are_compared_relatively_above_a_floor(expected, implied, 
     assert states_agree({0: 1 - expected, 1: expected}, {0: 1 - implied, 1: implied}) is agrees
 
 
+def test_a_probability_found_by_quadrature_has_a_higher_floor():
+    rare = StateTarget("x", "x", (), {0: 1 - 1e-7, 1: 1e-7})
+    assert agreement(rare, {0: 1 - 1e-7, 1: 1.005e-7}, 1e-6, noise=1e-9).agrees
+    assert not agreement(rare, {0: 1 - 1e-7, 1: 1.02e-7}, 1e-6, noise=1e-9).agrees
+
+
 def test_a_state_that_only_one_side_has_is_a_difference():
     assert not states_agree({0: 1}, {0: 1 - 1e-9, 7: 1e-9})
     assert not states_agree({0: 1 - 1e-9}, {0: 1.0}, labels={0: "a"}, unmatched={"b": 1e-9})
