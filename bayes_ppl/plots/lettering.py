@@ -1,5 +1,6 @@
 """Put users' words into a picture as they were typed: never as mathematics, in any script."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,11 @@ def _family_with(char: str) -> str | None:
 
 @cache
 def _upright_fonts() -> list[font_manager.FontEntry]:
+    # Matplotlib lists fonts once and keeps the list on disk, so it misses any installed since.
+    listed = {font.fname for font in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - listed):
+        with suppress(OSError, RuntimeError):  # not a font that Matplotlib can draw with
+            font_manager.fontManager.addfont(path)
     fonts = [
         font
         for font in font_manager.fontManager.ttflist

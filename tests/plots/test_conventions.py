@@ -1,6 +1,7 @@
 """What every picture owes its caller, whatever it shows."""
 
 import io
+import shutil
 import subprocess
 import sys
 import warnings
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from matplotlib import font_manager, pyplot
+from matplotlib import pyplot
 from rich.cells import cell_len
 from scipy import stats
 
@@ -108,9 +109,8 @@ def test_control_characters_are_spelt_out(ax):
 
 @pytest.mark.parametrize("name", LABELLED)
 def test_japanese_is_drawn_in_a_font_that_has_it(name, ax):
-    fonts = (font for font in font_manager.fontManager.ttflist if "Resort" not in font.name)
-    if not any(font_manager.get_font(font.fname).get_char_index(ord("陽")) for font in fonts):
-        pytest.skip("Matplotlib knows of no Japanese font, such as fonts-ipaexfont-gothic")
+    if not (shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=ja"])):
+        pytest.skip("fc-list shows no Japanese font, such as fonts-ipaexfont-gothic")
     with warnings.catch_warnings():
         warnings.simplefilter("error")  # a missing glyph is a warning
         assert any("陽性です" in text for text in words_drawn(LABELLED[name]("陽性です", ax=ax)))
