@@ -55,6 +55,9 @@ OTHER_WAYS = [
      '    spam = pm.Categorical("spam", p=[1 - spam_share, spam_share])\n'
      '    table = pt.as_tensor([[1 - in_wanted, in_wanted], [1 - in_spam, in_spam]])\n'
      '    pm.Categorical("word", p=table[spam], observed=1)'),
+    ("spam", 'pm.Bernoulli("spam", p=spam_share)',
+     'pm.Deterministic("spam", pm.Uniform("u") < spam_share)'),
+    ("spam", ", observed=1)", ')\nm = pm.observe(m, {"word": 1})'),
     ("owl", "pm.math.switch(owl,", "pt.switch(pt.eq(owl, 1),"),
     ("commute", "pt.as_tensor([late_walk, late_cycle, late_bus])",
      "pt.stack([late_bus, late_cycle, late_walk])[::-1]"),
@@ -96,6 +99,8 @@ OTHER_WAYS = [
     ("oven", "sigma=noise_variance**0.5", "tau=1 / noise_variance"),
     ("oven", 'pm.Normal("heat", mu=typical, sigma=spread)',
      'pm.Deterministic("heat", typical + spread * pm.Normal("z"))'),
+    ("oven", 'pm.Normal("heat", mu=typical, sigma=spread)',
+     'pm.Flat("heat")\npm.Normal("others", mu=heat, sigma=spread, observed=typical)'),
     ("bubbles", None,
      'rate = pm.Gamma("rate", alpha=alpha, beta=beta)\n'
      'watched = lives + [patience] * survivors\n'
