@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -136,18 +137,22 @@ def test_a_closed_pipe_leaves_no_traceback():
 
 
 @posix
+@pytest.mark.skipif(os.cpu_count() == 1, reason="one core gets no workers")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_stopping_the_demo_leaves_no_traceback_and_no_process(stop):
     with subprocess.Popen(
-        [*COMMAND, "check", *["coin_1", "coin_3", "coin_10"], *catalogue()],
+        [*COMMAND, "check"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
         # A job started in the background inherits an ignored Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        assert process.stdout.readline() == b"coin_1: pass\n"
-        children = psutil.Process(process.pid).children()
+        children = []
+        while sum(child.cpu_times().user > 0.5 for child in children) < 2:
+            assert process.poll() is None
+            time.sleep(0.1)
+            children = psutil.Process(process.pid).children()
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
         # The pipes close only when every process that inherited them has gone.
         _, err = process.communicate(timeout=60)
