@@ -1,7 +1,8 @@
 # Each target sets up what it needs in $(VENV), from nothing but Python and pip.
 #   make demo ARGS="factory --seed 3"      make test PYTHON=python3.13 VENV=.venv-3.13
 PYTHON ?= python3
-VENV ?= .venv
+# The benchmarks install nutpie, which PyMC 6 would then use by default, so they are kept apart.
+VENV ?= $(if $(filter bench,$(MAKECMDGOALS)),.venv-bench,.venv)
 BIN := $(VENV)/bin
 BENCHMARKS ?= $(shell grep -l '^if __name__ == "__main__"' benchmarks/*.py)
 
