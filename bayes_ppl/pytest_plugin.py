@@ -16,7 +16,6 @@ from bayes_ppl.errors import BayesError
 FOLDER = "__posteriors__"
 
 _PENDING = pytest.StashKey[dict[Path, str]]()
-_FAILED = pytest.StashKey[bool]()
 _WRITTEN = "bayes_ppl_snapshot"  # on a test's report, so that it reaches xdist's controller
 
 
@@ -108,21 +107,19 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """Write a test's snapshots only once all of it, its teardown included, has passed."""
     report = yield
+    pending = item.stash.get(_PENDING, {})
     if not report.passed:
-        item.stash[_FAILED] = True
-    if call.when == "teardown" and _PENDING in item.stash and _FAILED not in item.stash:
+        pending.clear()
+    if call.when == "teardown" and pending:
         from bayes_ppl.regression.snapshots import save
 
         try:
-            for path, text in item.stash[_PENDING].items():
+            while pending:
+                path, text = pending.popitem()
                 save(path, text)
                 report.user_properties.append((_WRITTEN, str(path)))
         except BayesError as error:
             report.outcome, report.longrepr = "failed", str(error)
-    if call.when == "teardown":
-        for key in (_PENDING, _FAILED):
-            if key in item.stash:
-                del item.stash[key]
     return report
 
 

@@ -29,6 +29,12 @@ def schools() -> pm.Model:
     return model
 
 
+def diagnosis() -> pm.Model:
+    with pm.Model() as model:
+        pm.Binomial("positives", 2, 0.2 + 0.6 * pm.Bernoulli("ill", 0.3), observed=1)
+    return model
+
+
 def ours(model: pm.Model, fits: int, tune: int, draws: int) -> float:
     """Fits per second, compiling included. `max_draws` keeps each chain as short as simuk's."""
     start = time.perf_counter()
@@ -56,7 +62,8 @@ def main() -> None:
         bp.calibrate(normal(), simulations=arguments.only_calibrate)
         return
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    runs = [(normal, 150, 200, 300), (schools, 150, 200, 300), (normal, 1000, 1000, 100)]
+    runs = [(build, 150, 200, 300) for build in (normal, schools, diagnosis)]
+    runs.append((normal, 1000, 1000, 100))
     rows = []
     for build, tune, draws, fits in [(normal, 150, 200, 30)] if arguments.quick else runs:
         for run in (ours, theirs):  # fill the caches of compiled code
@@ -66,7 +73,7 @@ def main() -> None:
         figures = (f"{rate:.2f}" for rate in rates)
         rows.append((build.__name__, f"{tune} + {draws}", *figures, f"{rates[0] / rates[1]:.1f}x"))
     headings = ["model", "tune + draws", "calibrate", "simuk", "ratio"]
-    print_table("Calibration: fits per second, with PyMC's NUTS", headings, rows)
+    print_table("Calibration: fits per second, with PyMC's step methods", headings, rows)
     memory = [
         (count, megabytes(run_process([sys.executable, __file__, f"--only-calibrate={count}"])[1]))
         for count in ((2,) if arguments.quick else (100, 1000))

@@ -26,7 +26,7 @@ def prior_rows(space: Space, count: int, rng: np.random.Generator) -> Matrix:
             own[:, columns] = drawn = _draws(space, name, own, rng)
             failed = ~np.isfinite(drawn).all(axis=1)
             if failed.any():
-                own[np.ix_(failed, columns)] = _initial(space, name, own)[failed]
+                own[:, columns] = np.where(failed[:, None], _initial(space, name, own), drawn)
             values = space.loosened(name, own)
             if variable.shape and np.isnan(values).any():  # PyMC's draws ignore `ordered`
                 shaped = own[:, columns].reshape(count, *variable.shape)

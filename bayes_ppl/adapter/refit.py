@@ -40,10 +40,13 @@ class Refitter:
             jitter_rvs=set(model.free_RVs) if self.stepper.jitters else set(),
         )
         self._inputs = [model.rvs_to_values[rv] for rv in model.free_RVs]
+        example = self._default_start(0)
+        self._shapes = [np.shape(example[var.name]) for var in self._inputs]
         own_scale = model.replace_rvs_by_values(model.free_RVs)
         outputs = [*own_scale, model.datalogp, model.varlogp]
         flat = pt.concatenate([each.ravel().astype("float64") for each in outputs])
         self._measure = compile_graph(self._inputs, flat, on_unused_input="ignore")
+        self._measure.trust_input = True  # `measure` casts, for less than PyTensor's checks cost
         self._forward = self._compile_forward()
 
     def _compile_forward(self) -> Any:
@@ -69,7 +72,10 @@ class Refitter:
 
     def measure(self, point: Point) -> NDArray[np.float64]:
         """Return every free element on its own scale, the log likelihood and the log prior."""
-        return np.array(self._measure(*(point[var.name] for var in self._inputs)))
+        values = [np.asarray(point[var.name], var.dtype, order="C") for var in self._inputs]
+        if [value.shape for value in values] != self._shapes:
+            raise ValueError("the step returned a value of the wrong shape")
+        return np.array(self._measure(*values))
 
     def start(self, rng: np.random.Generator) -> Point | None:
         """Start where `pm.sample` would or, if the data rule that out, at a draw of the prior.

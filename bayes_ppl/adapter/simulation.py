@@ -7,6 +7,7 @@ import cloudpickle
 import numpy as np
 import pytensor
 from numpy.typing import NDArray
+from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor.shape import Shape, Shape_i
@@ -62,10 +63,8 @@ class SimulationForm:
     def __init__(self, model: Any) -> None:
         self._model = model = _private(model)
         self._observed = {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        shapes = compile_graph([], [rv.shape for rv in model.free_RVs], mode="FAST_COMPILE")()
-        self.shapes = {
-            rv.name: tuple(shape.tolist()) for rv, shape in zip(model.free_RVs, shapes, strict=True)
-        }
+        start = make_initial_point_fn(model=model, return_transformed=False)(0)
+        self.shapes = {rv.name: np.shape(start[rv.name]) for rv in model.free_RVs}
         data = {**{variable.name: variable for variable in model.data_vars}, **self._observed}
         self._shapes = self.shapes | {name: _contents(data[name]).shape for name in data}
         self._names: set[str] | None = None

@@ -1,6 +1,6 @@
 """A model's free variables as the columns of a matrix, and its density at the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -32,7 +32,7 @@ class _Transform:
         program.reader.known[value] = Node(None, (), self.shape, slot)
         self.backward = program.value(rv.name, transform.backward(value, *rv.owner.inputs))
         self.wraps = isinstance(transform, CircularTransform)
-        self._jacobian = lambda: program.value(
+        self._jacobian: Callable[[], Term] = lambda: program.value(
             rv.name, transform.log_jac_det(value, *rv.owner.inputs)
         )
 
@@ -115,7 +115,7 @@ class Space:
         inputs = self.inputs(own, [self.density.free[index] for index in term.parents])
         return _flat(evaluate(term, inputs, len(own)))
 
-    def chunks(self, own: Matrix, width: int) -> Iterator[Matrix]:
+    def chunks(self, own: NDArray[Any], width: int) -> Iterator[NDArray[Any]]:
         """Split rows so that arrays of `width` numbers a row stay small."""
         step = max(1, _CHUNK // max(width, 1))
         for start in range(0, len(own), step):

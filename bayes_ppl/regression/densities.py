@@ -83,12 +83,12 @@ class DensityComparison:
     def unchecked(self) -> Mask:
         """The probes that hold some of the first posterior, where the second is unknown."""
         old, new = self._sides
-        return old.defined & ~new.defined & np.isfinite(self._totals[0]) & ~self._deep[0]
+        return np.logical_and(~new.defined, old.defined & np.isfinite(old.total) & ~self._deep[0])
 
     def _sum(self, side: int, names: Sequence[str]) -> Matrix:
         terms = (self._sides[side].terms[name].values for name in names)
         total = sum(terms, np.zeros(len(self.counted)))
-        return total - np.nan_to_num(total[self._anchor], neginf=0, posinf=0)
+        return total - float(np.nan_to_num(total[self._anchor], neginf=0, posinf=0))
 
     def _excess(self, group: Group) -> Matrix:
         """The difference at each counted probe, as a multiple of what rounding could explain."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lstsq
 
 from bayes_ppl.adapter.space import Matrix, Space
@@ -97,7 +98,7 @@ class Inversion:
             error[rows][~solved] = np.inf
         return volume, error
 
-    def _newton(self, own: Matrix, target: Matrix) -> Matrix:
+    def _newton(self, own: Matrix, target: Matrix) -> NDArray[np.bool_]:
         own[:, self.columns] = self._start
         residual = self.image(own) - target
         size = abs(target) if self._elementwise else abs(target).max(axis=1, keepdims=True)
@@ -119,8 +120,7 @@ class Inversion:
             own[active], residual[active] = rows, np.where(worse, before, after)
             active = active[(self._norm(after) < self._norm(before)).any(axis=1)]
         floor = 1e-12 * abs(self._jacobian(own, 1e-6, 1e-9)).reshape(len(own), -1).max(axis=1)
-        solved: Matrix = (abs(residual) <= 1e-9 * size + floor[:, None]).all(axis=1)
-        return solved
+        return np.asarray((abs(residual) <= 1e-9 * size + floor[:, None]).all(axis=1))
 
     def _norm(self, residual: Matrix) -> Matrix:
         return abs(residual) if self._elementwise else np.linalg.norm(residual, axis=1)[:, None]

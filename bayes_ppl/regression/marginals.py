@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import ndtri
@@ -45,7 +46,6 @@ class Answers:
 
     def __init__(self, space: Space, *, cheap: bool) -> None:
         self.space, self._cheap = space, cheap
-        self.refusal = ""
 
     @cached_property
     def posterior(self) -> Posterior | None:
@@ -58,8 +58,7 @@ class Answers:
             return None
         try:
             return exact(space.model, max_bytes=_CHEAP_BYTES if self._cheap else DEFAULT_MAX_BYTES)
-        except (IntractableError, ImpossibleEvidenceError) as error:
-            self.refusal = str(error)
+        except (IntractableError, ImpossibleEvidenceError):
             return None
 
     def hints(self) -> Matrix | None:
@@ -67,7 +66,9 @@ class Answers:
         if not self.space.discrete.all() or self.posterior is None:
             return None
         draws = self.posterior.draw(48, np.random.default_rng(0))
-        return np.hstack([draws[name].reshape(48, -1) for name in self.space.variables]) * 1.0
+        return np.hstack(
+            [draws[name].reshape(48, -1) for name in self.space.variables], dtype=float
+        )
 
     def marginals(self, names: Iterable[str] | None = None) -> dict[str, list[Marginal]]:
         """Those of `names` that can be had; by default, free variables and small Deterministics."""
@@ -85,9 +86,9 @@ class Answers:
         return found
 
 
-def _summary(marginal: Mapping[float, float] | object) -> Marginal:
+def _summary(marginal: Any) -> Marginal:
     if not isinstance(marginal, Mapping):
-        quantiles = np.asarray(marginal.ppf(np.array(LEVELS))).tolist()  # type: ignore[attr-defined]
+        quantiles = np.asarray(marginal.ppf(np.array(LEVELS))).tolist()
         table = dict(zip(LEVELS, quantiles, strict=True))
         return Marginal(False, table, float(getattr(marginal, "error", 0.0)))
     states: dict[float, float] = {}
@@ -144,14 +145,14 @@ def _table(element: str, old: Marginal, new: Marginal, sides: tuple[str, str]) -
         for label, first, second, error in zip(labels, before, after, errors, strict=True)
     )
     agrees = all(row.agrees for row in rows)
-    kind = "states" if old.discrete else "values"
-    return Table(element, rows, kind, "" if agrees else caption, headings, agrees, errors.max())  # type: ignore[arg-type]
+    kind: Literal["states", "values"] = "states" if old.discrete else "values"
+    return Table(element, rows, kind, "" if agrees else caption, headings, agrees, errors.max())
 
 
 def same_dependence(first: Answers, second: Answers, names: list[str]) -> bool:
     """Compare how variables whose marginals agree depend on each other.
 
-    A small discrete joint table is compared exactly. Otherwise, with independent exact draws,
+    A small discrete joint table is compared exactly. Otherwise, with exact draws,
     how often each pair lies above the middle together, and the parity of all.
     """
     old, new = first.posterior, second.posterior
@@ -167,13 +168,16 @@ def same_dependence(first: Answers, second: Answers, names: list[str]) -> bool:
         with suppress(IntractableError):
             tables = [_rounded_keys(old.joint(*elements)), _rounded_keys(new.joint(*theirs))]
             keys = {*tables[0], *tables[1]}
-            return relative_error(*([t.get(key, 0.0) for key in keys] for t in tables)) <= TOLERANCE
-    count = min(_JOINT_DRAWS, 10**7 // max(first.space.work, second.space.work, 1))
-    if count < 5000 or len(elements) > 1000:
+            mine, other = ([table.get(key, 0.0) for key in keys] for table in tables)
+            return relative_error(mine, other) <= TOLERANCE
+    count = min(_JOINT_DRAWS, 10**8 // max(first.space.work, second.space.work, 1))
+    if count < 25_000 or len(elements) > 1000:
         raise IntractableError(
             "there are too many of them to compare how they depend on each other"
         )
-    before, after = (each.draw(count, np.random.default_rng(0)) for each in (old, new))
+    before, after = (
+        each.draw(count, np.random.default_rng(0), independent=False) for each in (old, new)
+    )
     left = np.hstack([before[name].reshape(count, -1) for name in names]) * 1.0
     right = np.hstack(
         [
@@ -187,7 +191,7 @@ def same_dependence(first: Answers, second: Answers, names: list[str]) -> bool:
     return bool(abs(shares[0] - shares[1]).max() <= 6.5 * np.sqrt(2 / count))
 
 
-def _rounded_keys(joint: Mapping[tuple[float, ...], float]) -> dict[tuple[float, ...], float]:
+def _rounded_keys(joint: Mapping[Any, Any]) -> dict[tuple[float, ...], float]:
     table: dict[tuple[float, ...], float] = {}
     for states, probability in joint.items():
         key = tuple(map(_state, states))

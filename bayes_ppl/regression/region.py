@@ -50,7 +50,7 @@ def evenly(items: NDArray[np.intp], most: float) -> NDArray[np.intp]:
     """At most `most` of `items`, evenly spaced, with the first and the last."""
     if len(items) <= most:
         return items
-    return items[np.linspace(0, len(items) - 1, max(int(most), 2)).round().astype(int)]
+    return items.take(np.linspace(0, len(items) - 1, max(int(most), 2), dtype=np.intp))
 
 
 def find_region(space: Space, rng: np.random.Generator, hints: Matrix | None = None) -> Region:

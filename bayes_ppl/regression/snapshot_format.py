@@ -94,7 +94,7 @@ def dumps(snapshot: Snapshot) -> str:
 
 
 def _floor(values: Matrix) -> Matrix:
-    return _QUIET + 1e-8 * abs(values - values[0])
+    return _QUIET + 1e-8 * abs(values - float(values[0]))
 
 
 def _form(entry: Entry) -> dict[str, Any]:

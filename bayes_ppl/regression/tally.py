@@ -21,6 +21,10 @@ _KINDS = {
 }
 
 
+def _worst_event(test: ranks.RankTest, row: int) -> int:
+    return int((abs(test.shares[row] - ranks.NOMINAL) + test.rejected[row]).argmax())
+
+
 class Tally:
     """Histograms of the ranks of `quantities`, and a count of the simulations that gave none."""
 
@@ -104,12 +108,18 @@ class Tally:
         )
 
     def _table(self, test: ranks.RankTest, row: int, error: float) -> Table:
-        events = zip(ranks.EVENTS, ranks.NOMINAL, test.shares[row], test.rejected[row], strict=True)
+        shares, rejected = test.shares[row], test.rejected[row]
+        shown = sorted({*ranks.LANDMARKS, _worst_event(test, row)})
         return Table(
             self._quantities[row],
             tuple(
-                Row(event, expected=float(nominal), sampled=float(share), agrees=not rejected)
-                for event, nominal, share, rejected in events
+                Row(
+                    ranks.EVENTS[event],
+                    expected=float(ranks.NOMINAL[event]),
+                    sampled=float(shares[event]),
+                    agrees=not rejected[event],
+                )
+                for event in shown
             ),
             kind="joint",
             caption="How often the true value fell in each part of the posterior.",
@@ -119,8 +129,7 @@ class Tally:
         )
 
     def _miscalibrated(self, test: ranks.RankTest, row: int) -> Finding:
-        gaps = np.where(test.rejected[row], test.shares[row] - ranks.NOMINAL, 0)
-        event = int(abs(gaps).argmax())
+        event = _worst_event(test, row)
         name = self._quantities[row]
         return Finding(
             "miscalibrated",

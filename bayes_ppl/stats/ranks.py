@@ -25,6 +25,7 @@ _EVENTS = {
     },
 }
 EVENTS = tuple(_EVENTS)
+LANDMARKS = (3, 5, 7, 12, 15)  # the events of the quartiles and two central intervals
 _MEMBERS = np.array(list(_EVENTS.values()), dtype=np.int64)
 NOMINAL: NDArray[np.float64] = _MEMBERS.mean(axis=1)
 

@@ -121,6 +121,12 @@ def test_a_failed_fit_is_reported_and_prevents_a_pass():
     assert sum(report.details["ranks"]["mu"]) + failed == 150
 
 
+def test_a_step_that_returns_the_wrong_shape_is_reported():
+    report = bp.calibrate(normal_mean(), step=custom_step(lambda y, current, rng: y), **SHORT)
+    assert report.verdict == "sampler-mismatch"
+    assert "wrong shape" in report.findings[0].message
+
+
 def test_a_density_of_half_its_simulators_scale_is_caught_at_the_defaults():
     with pm.Model() as model:
         mu = pm.Normal("mu", 0, 1)
@@ -154,6 +160,21 @@ def test_a_users_simulator_is_what_the_model_is_held_to():
     noisier = bp.calibrate(model, simulator=lambda rng: simulate(rng, 3.0), **options)
     assert noisier.verdict == "mismatch"
     assert model["values"].get_value().tolist() == [1, 1, 1]
+
+
+def test_a_simulator_can_set_the_data_that_a_potential_reads():
+    with pm.Model() as model:
+        mu, y = pm.Flat("mu"), pm.Data("y", np.zeros(3))
+        pm.Potential("prior", -((mu - 5) ** 2) / 2)
+        pm.Potential("likelihood", -((y - mu) ** 2) / 2)
+
+    def far_from_zero(rng):
+        return {name: value + 5 for name, value in simulate(rng).items()}
+
+    report = bp.calibrate(model, simulator=far_from_zero, step=pm.Slice, simulations=8, **SHORT)
+    # Had the zeros been fitted, every truth would lie above all the draws.
+    assert not report.findings
+    assert report.details["ranks"]["mu"][-1] <= 2
 
 
 def test_data_that_the_density_calls_impossible_are_a_mismatch():

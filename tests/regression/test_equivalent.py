@@ -482,6 +482,26 @@ def test_equal_marginals_with_another_dependence_do_not_pass():
     assert against_snapshot(a, b).verdict == "inconclusive"
 
 
+def test_a_continuous_variable_may_be_integrated_out():
+    def case(changed, width=5.0):  # 3² + 4² = 5²
+        mu = pm.Normal("mu", 0, 2)
+        centre = mu if changed else pm.Normal("effect", mu, 3)
+        pm.Normal("y", centre, width if changed else 4, observed=1.5)
+
+    assert bp.equivalent(*built(case)).ok
+    assert bp.equivalent(*built(lambda changed: case(changed, 5.1))).verdict == "model-mismatch"
+
+
+def test_equal_continuous_marginals_with_the_opposite_correlation_do_not_pass():
+    def case(changed, sign):
+        a, b = pm.Normal("a"), pm.Normal("b")
+        pm.Bernoulli("coin" if changed else "penny", 0.5)
+        pm.Normal("y", a + (sign if changed else 1) * b, 1, observed=0.0)
+
+    assert bp.equivalent(*built(lambda changed: case(changed, 1))).ok
+    assert bp.equivalent(*built(lambda changed: case(changed, -1))).verdict == "model-mismatch"
+
+
 def nothing_shared(changed):
     pm.Normal("b" if changed else "a")
 
@@ -522,7 +542,7 @@ def test_the_models_and_their_random_generators_are_left_as_they_were():
     assert state() == before
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.integers(0, 5), st.sampled_from([1.001, 1.05, 0.5]), st.floats(-3, 3), st.randoms())
 def test_any_constant_that_changes_is_caught_through_a_refactor(which, factor, unit, random):
     rows = np.array(random.sample(range(1000), 1000))

@@ -16,7 +16,7 @@ from bayes_ppl.regression import charts, region, snapshots
 from bayes_ppl.regression.readings import weights
 from bayes_ppl.regression.snapshot_reader import loads
 
-# Recorded once, with the PyMC that each name gives. They must open for ever: never record them again.
+# Recorded once, with the PyMC that each name gives. They must open for ever: never replace them.
 KEPT = Path(__file__).parent / "version_1"
 
 
@@ -161,7 +161,7 @@ def test_how_the_text_was_saved_changes_nothing(content):
         (f"<<<<<<< HEAD\n{TEXT}=======\n{TEXT}>>>>>>> theirs\n", "merge conflict"),
         (TEXT.replace('"version": 1', '"version": 2'), "version 2, which is newer"),
         (TEXT.replace('"version": 1', '"version": 1, "version": 1'), "repeated"),
-        (TEXT.replace('"probes": ', '"probes": 9999'), "more than 50,000,000 numbers"),
+        (TEXT.replace('"probes": ', '"probes": 49999'), "more than 50,000,000 numbers"),
         (TEXT.replace('"shape": [3]', '"shape": [3000000000000]'), "too large"),
         (TEXT.replace('"noise": {}', '"noise": {"0": Infinity}'), "inf is no number"),
     ],
