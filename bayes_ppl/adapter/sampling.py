@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from pymc.exceptions import SamplingError
 
 from bayes_ppl.adapter.keywords import makes_step, require_step
 from bayes_ppl.adapter.step_copies import StepCopies
@@ -133,7 +132,8 @@ class Sampler:
         what = f"{type(error).__name__}: {' '.join(lines)[:300]}"
         frames = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
         suspects = sorted(self._keywords.keys() - _HARMLESS)
-        if isinstance(error, SamplingError) or frames & _SAMPLING_LOOPS or not suspects:
+        # PyMC's SamplingError, a missing logp and nutpie's failures are all RuntimeErrors.
+        if isinstance(error, RuntimeError) or frames & _SAMPLING_LOOPS or not suspects:
             return SamplerFailedError(what)
         return BayesError(f"pm.sample would not start with {', '.join(suspects)} as given. {what}")
 

@@ -84,17 +84,17 @@ class Dependence:
         )
         self._screened = _some_of_each(varying)
         rng = np.random.default_rng(0)
-        batch = max(1, min(self._count, _REFERENCE_VALUES // size // 4))
+        batch = max(1, min(self._count, _REFERENCE_VALUES // size))
         try:
             parts = [
-                self._columns(posterior.draw(min(batch, self._count - at), rng))
+                self._columns(posterior.draw(min(batch, self._count - at), rng, independent=False))
                 for at in range(0, self._count, batch)
             ]
         except IntractableError as error:
             self.notes.append(f"Dependence between pairs and triples was not screened: {error}")
             return
         reference = np.concatenate(parts)
-        self._cuts = np.array([middle(column[:5000]) for column in reference.T])
+        self._cuts = np.array([middle(column) for column in reference.T])
         places = {target.name: at for at, target in enumerate(self._screened)}
         linked = [tuple(sorted(places[n] for n in names if n in places)) for names in coupled]
         self._parities = Parities(reference <= self._cuts, linked)

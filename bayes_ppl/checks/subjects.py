@@ -49,7 +49,13 @@ class Subject:
         if isinstance(target, DensityTarget):
             return density_quantity(values, target.distribution)
         probabilities = {state: float(p) for state, p in target.probabilities.items()}
-        return state_quantity(target.align(values), probabilities, target.label, slack=target.slack)
+        values = target.align(values)
+        if values.dtype.kind == "f" and (off := ~np.isin(values, list(probabilities))).any():
+            # PyTensor works out constants such as log(2) in float32, whatever the result's type.
+            with np.errstate(over="ignore"):
+                coarse = target.align(values.astype(np.float32))
+            values = np.where(off & np.isin(coarse, list(probabilities)), coarse, values)
+        return state_quantity(values, probabilities, target.label, slack=target.slack)
 
 
 def answered(target: Target, agreement: Agreement | None = None) -> Subject:

@@ -149,7 +149,7 @@ def _drawn_states(reference: StateTarget, sampled: Sampled) -> tuple[dict[float,
     }
     drawn |= {row.value: row for row in sampled.rows if row.value is not None}
     only = sampled.rows[0]
-    if len(sampled.rows) == 1 and not quantity.impossible.size:
+    if len(sampled.rows) == 1 and only.value is not None and not quantity.impossible.size:
         band = only.band and (1 - only.band[1], 1 - only.band[0])
         for value, p in reference.probabilities.items():
             if value != only.value and (p or reference.slack):

@@ -111,6 +111,10 @@ def state_quantity(
         # A proposal that only takes even steps leaves every cumulative event nearly right.
         if len(states) > FEW_STATES and states.dtype.kind == "i":
             events.append(group("even", states % 2 == 0, lambda draws: draws % 2 == 0))
+    # The table may give mass to hypotheses that have no value, and so are never drawn.
+    if not events or p.sum() < 1 - 1e-9:
+        listed = partial(np.isin, test_elements=states)
+        events.append(group("any of these states", np.ones(len(states), bool), listed))
     return Quantity(values, events, values[~np.isin(values, states)])
 
 
@@ -126,17 +130,19 @@ def density_quantity(values: NDArray[Any], distribution: Any) -> Quantity:
     cuts = np.union1d(exact, _own_quantiles(values))
     cuts = cuts[np.isfinite(cuts)]
     # The cdf, and not the level, so that a quantile which falls on an atom is right too.
-    below = np.asarray(distribution.cdf(cuts), dtype=float)
+    # A draw of 0 may be an underflow: Gamma(0.001) has half its mass below the smallest float.
+    floats = np.finfo(values.dtype if values.dtype.kind == "f" else float)
+    tops = np.where(np.abs(cuts) < floats.tiny, float(floats.tiny), cuts)
+    below = np.asarray(distribution.cdf(tops), dtype=float)
     digits = _digits(exact)
     events = [
-        Event(f"≤ {cut:.{digits}g}", p, _at_most(cut), threshold=cut, shown=cut in exact)
-        for cut, p in zip(cuts.tolist(), below.tolist(), strict=True)
+        Event(f"≤ {cut:.{digits}g}", p, _at_most(top), threshold=cut, shown=cut in exact)
+        for cut, top, p in zip(cuts.tolist(), tops.tolist(), below.tolist(), strict=True)
     ]
     low, high = distribution.support() if hasattr(distribution, "support") else (-np.inf, np.inf)
-    if values.dtype.kind == "f":
-        # A draw on the boundary may have been rounded across it.
-        grain = 4 * float(np.finfo(values.dtype).eps)
-        low, high = low - grain * abs(low), high + grain * abs(high)
+    # A draw on the boundary may have been rounded across it.
+    grain = 4 * float(floats.eps)
+    low, high = low - grain * abs(low), high + grain * abs(high)
     inside = np.isfinite(values) & (values >= low) & (values <= high)
     return Quantity(values, events, values[~inside], continuous=True)
 

@@ -156,11 +156,12 @@ def test_right_marginals_with_wrong_dependence_fail_only_without_a_closed_form()
 def test_without_a_closed_form_deterministics_are_compared_too():
     with coins() as model:
         pm.Deterministic("share", model["z"].mean() * 0.3)
+        pm.Deterministic("bits", model["z"].sum() * pt.log(np.float32(2)))
         pm.Deterministic("any", model["z"].sum() > 0)
     report = bp.check(model, **QUICK)
     assert report.ok
     assert report.compared == ("model-vs-draws",)
-    assert [table.variable for table in report.tables][3:] == ["share", "any"]
+    assert [table.variable for table in report.tables][3:] == ["share", "bits", "any"]
 
 
 def test_a_crash_in_the_sampler_is_a_verdict():

@@ -63,6 +63,12 @@ def test_draws_alone_reject_a_forgotten_line(rng):
     assert [row.label for row in report.tables[0].rows] == ["F1", "F2", "F3"]
 
 
+def test_a_small_hypothesis_that_has_no_value_never_passes(rng):
+    draws, states = {"line": rng.integers(2, size=(4, 20_000))}, {"line": ["F1", "F2"]}
+    for answer in {"F1": 0.498, "F2": 0.498, "F3": 0.004}, {"F1": 0, "F2": 0, "F3": 1}:
+        assert not bp.compare(draws, {"line": answer}, states=states).ok
+
+
 def test_frozen_chains_are_named_and_never_pass():
     report = bp.compare({"ill": np.zeros((4, 1000), int)}, {"ill": {0: "512/513", 1: "1/513"}})
     assert not report.ok
@@ -99,6 +105,7 @@ def test_one_impossible_draw_is_a_mismatch(rng, distribution, stray):
         (stats.cauchy(), stats.cauchy(0.5)),
         (stats.t(2), stats.norm(0, 1.2)),
         (stats.beta(0.05, 0.05), stats.beta(0.05, 0.1)),
+        (stats.gamma(0.001), stats.gamma(0.002)),
         (stats.norm(1e9, 1e-3), stats.norm(1e9, 2e-3)),
         (stats.norm(0, 1e-30), stats.norm(1e-30, 1e-30)),
         (stats.poisson(1e4), stats.poisson(1.003e4)),
