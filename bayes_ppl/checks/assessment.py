@@ -19,8 +19,10 @@ from bayes_ppl.checks.symptoms import (
     wrong_dependence,
 )
 from bayes_ppl.checks.tables import Sampled, joint_table, sampled_rows, subject_table
+from bayes_ppl.closed.tables import list_states
 from bayes_ppl.reports.records import Finding, Sampling, Table
 from bayes_ppl.stats.chains import r_hat
+from bayes_ppl.stats.empirical import Empirical
 from bayes_ppl.stats.forecast import growth_to_pass
 from bayes_ppl.stats.frequencies import PASS_Z, measure
 from bayes_ppl.stats.rule import Judgement, judge
@@ -102,9 +104,20 @@ class Assessment:
         return target.label(value) if isinstance(target, StateTarget) else f"{value:.6g}"
 
     def notes(self) -> list[str]:
-        """Say that joint events were compared, since they get no table when they agree."""
+        """Say what the tables do not show: joint events that agree, and simulated references."""
         count = sum(len(joint.quantity.events) for joint in self.joints)
-        return [f"Joint events compared: {count:,}."] if count else []
+        notes = [f"Joint events compared: {count:,}."] if count else []
+        simulated = dict.fromkeys(
+            each.reference.variable
+            for each in self.subjects
+            if isinstance(getattr(each.reference, "distribution", None), Empirical)
+        )
+        if simulated:
+            notes.append(
+                f"What the model implies for {list_states(simulated)} was counted from exact "
+                "draws, and their error allowed for."
+            )
+        return notes
 
     def sampling(self, rounds: Sequence[int] = ()) -> Sampling:
         """The size and health of the run."""

@@ -8,6 +8,7 @@ from bayes_ppl.adapter.draws import Draws, read_draws, require_comparable
 from bayes_ppl.answers.reading import read_expected, read_labels
 from bayes_ppl.answers.scope import Scope, Variable, draws_scope
 from bayes_ppl.checks.assessment import assess
+from bayes_ppl.checks.exact_draws import ExactDraws
 from bayes_ppl.checks.joint import Dependence
 from bayes_ppl.checks.subjects import Subject, answered, implied
 from bayes_ppl.checks.tolerances import read_tolerance
@@ -58,16 +59,17 @@ def compare(
     tolerance = None if tolerance is None else read_tolerance(tolerance)
     read = read_draws(draws)
     posterior = _as_posterior(expected)
-    if posterior is None:
+    exact = None if posterior is None else ExactDraws(posterior)
+    if exact is None:
         scope = draws_scope(read.arrays, read.dims, read.coords, read.observed)
         answers = read_expected(expected, scope, states=states)
         subjects, notes = [answered(target) for target in answers.targets], list(answers.notes)
     else:
-        subjects, notes = _shared_subjects(read, posterior, states)
+        subjects, notes = _shared_subjects(read, exact, states)
     require_comparable(
         {each.reference.variable: read.arrays[each.reference.variable] for each in subjects}
     )
-    dependence = None if posterior is None else Dependence(posterior, subjects)
+    dependence = None if exact is None else Dependence(exact, subjects)
     assessment = assess(subjects, read, tolerance, "given", dependence=dependence)
 
     answer = "the closed form" if posterior is None else "the model's exact posterior"
@@ -102,8 +104,9 @@ def _as_posterior(expected: Any) -> "Posterior | None":
 
 
 def _shared_subjects(
-    draws: Draws, posterior: "Posterior", states: Mapping[Any, Any] | None
+    draws: Draws, exact: ExactDraws, states: Mapping[Any, Any] | None
 ) -> tuple[list[Subject], list[str]]:
+    posterior = exact.posterior
     known = [*posterior.free, *posterior.deterministics]
     shared = [name for name in known if name in draws.arrays]
     for name in shared:
@@ -123,7 +126,7 @@ def _shared_subjects(
                 f"{list_states(theirs, 4)} for {list_states(ours, 4)}. Reorder them with `.sel`."
             )
     try:
-        subjects = implied(posterior, shared, read_labels(states, scope))
+        subjects = implied(exact, shared, read_labels(states, scope))
     except IntractableError as error:
         raise IntractableError(
             f"{error} To compare the rest, leave it out of the draws."

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_ppl.answers.targets import StateTarget, Target
+from bayes_ppl.checks.exact_draws import ExactDraws
 from bayes_ppl.checks.subjects import Arrays, Subject
 from bayes_ppl.errors import IntractableError
 from bayes_ppl.stats.dependence import Parities, middle
@@ -27,8 +29,6 @@ MAX_SCREENED = 400
 """Parities are screened among this many elements."""
 
 _SUSPECTS = 4  # the screened parities that go on to be judged
-_REFERENCE_VALUES = 10_000_000
-_REFERENCE_DRAWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Joint:
 class Dependence:
     """The joint events for the free variables among `subjects`. `notes` say what is left out."""
 
-    def __init__(self, posterior: "Posterior", subjects: Sequence[Subject]) -> None:
+    def __init__(self, exact: ExactDraws, subjects: Sequence[Subject]) -> None:
+        self._exact, posterior = exact, exact.posterior
         self.notes: list[str] = []
         free = set(posterior.free)
         targets = [each.reference for each in subjects if each.reference.variable in free]
@@ -60,7 +61,7 @@ class Dependence:
         whole = 1 < len(loose) <= 8 and _size(loose) <= WHOLE_TABLE
         self._tabulate(posterior, [loose] if whole else groups)
         if not (whole and self._tables and len(loose) == len(varying) <= 3):
-            self._screen(posterior, varying, coupled)
+            self._screen(varying, coupled)
 
     def _tabulate(self, posterior: "Posterior", groups: list[list[StateTarget]]) -> None:
         small = [group for group in groups if _size(group) <= MAX_STATES]
@@ -75,52 +76,56 @@ class Dependence:
                 "groups of variables that share a term of the model."
             )
 
-    def _screen(
-        self, posterior: "Posterior", varying: list[Target], coupled: list[list[str]]
-    ) -> None:
-        size = sum(prod(posterior.shape(n)) for n in (*posterior.free, *posterior.deterministics))
-        self._count = int(
-            np.clip(_REFERENCE_VALUES // size, _REFERENCE_DRAWS // 10, _REFERENCE_DRAWS)
-        )
+    def _screen(self, varying: list[Target], coupled: list[list[str]]) -> None:
         self._screened = _some_of_each(varying)
-        rng = np.random.default_rng(0)
-        batch = max(1, min(self._count, _REFERENCE_VALUES // size))
         try:
-            parts = [
-                self._columns(posterior.draw(min(batch, self._count - at), rng, independent=False))
-                for at in range(0, self._count, batch)
-            ]
+            batches = self._exact.batches()
+            first = next(batches)
+            self._cuts = [middle(t.take(first[t.variable])) for t in self._screened]
+            reference = np.concatenate([self._low(each) for each in chain([first], batches)])
         except IntractableError as error:
             self.notes.append(f"Dependence between pairs and triples was not screened: {error}")
             return
-        reference = np.concatenate(parts)
-        self._cuts = np.array([middle(column) for column in reference.T])
         places = {target.name: at for at, target in enumerate(self._screened)}
         linked = [tuple(sorted(places[n] for n in names if n in places)) for names in coupled]
-        self._parities = Parities(reference <= self._cuts, linked)
+        self._parities = Parities(reference, linked)
         if len(self._screened) < len(varying):
             self.notes.append(
                 f"Dependence was screened among {len(self._screened):,} of the "
                 f"{len(varying):,} elements."
             )
 
-    def _columns(self, arrays: Arrays) -> NDArray[np.float64]:
-        return np.stack([t.take(arrays[t.variable]) for t in self._screened], axis=-1, dtype=float)
+    def _low(self, arrays: Arrays) -> NDArray[np.bool_]:
+        """Whether each screened element is at or below its cut, along a last axis."""
+        cuts = zip(self._screened, self._cuts, strict=True)
+        return np.stack([t.take(arrays[t.variable]) <= cut for t, cut in cuts], axis=-1)
+
+    def _summed_parity(self, group: list[int]) -> float | None:
+        """The exact probability of odd parity, for a few discrete elements."""
+        members = [t for at in group if isinstance(t := self._screened[at], StateTarget)]
+        if len(members) < len(group) or _size(members) > MAX_STATES:
+            return None
+        try:
+            table: Mapping[Any, Any] = self._exact.posterior.joint(*(t.name for t in members))
+        except IntractableError:
+            return None
+        cuts = np.array(self._cuts)[group]
+        return float(sum(p for cell, p in table.items() if np.sum(cell <= cuts) % 2))
 
     def joints(self, arrays: Arrays) -> list[Joint]:
         """Set the draws against every joint table, and against the parities that look worst."""
         joints = [table.joint(arrays) for table in self._tables]
         if self._parities is None:
             return joints
-        cuts = zip(self._screened, self._cuts, strict=True)
-        low = np.stack([t.take(arrays[t.variable]) <= cut for t, cut in cuts], axis=-1)
+        low = self._low(arrays)
         for at in self._parities.most_different(low.reshape(-1, low.shape[-1]), _SUSPECTS):
             group = list(self._parities.groups[at])
             odd = np.logical_xor.reduce(low[..., group], axis=-1)
             sides = [f"{self._screened[i].name} ≤ {self._cuts[i]:.4g}" for i in group]
             label = f"{'just one' if len(group) == 2 else 'an odd number'} of {_some(sides)}"
-            noise = 0.5 / np.sqrt(self._count)
-            event = Event(label, self._parities.shares[at], np.asarray, noise=noise)
+            event = Event(label, self._parities.shares[at], np.asarray, noise=self._exact.noise)
+            if (summed := self._summed_parity(group)) is not None:
+                event = Event(label, summed, np.asarray)
             name = _some([self._screened[i].name for i in group])
             quantity = Quantity(odd, [event], np.empty(0), joint=True)
             joints.append(Joint(name, self._screened[group[0]].variable, quantity))

@@ -7,8 +7,9 @@ from typing import Any
 from bayes_ppl.answers.reading import read_labels
 from bayes_ppl.answers.scope import Scope
 from bayes_ppl.answers.targets import Answers
+from bayes_ppl.checks.exact_draws import ExactDraws
 from bayes_ppl.checks.joint import Dependence
-from bayes_ppl.checks.subjects import Subject, answered, implied
+from bayes_ppl.checks.subjects import Subject, answered, compared, implied
 from bayes_ppl.closed.tables import list_states
 from bayes_ppl.diagnosis.comparison import compare_model
 from bayes_ppl.diagnosis.model import diagnose_model, invalid_parameters
@@ -63,7 +64,11 @@ def from_answers(
     if not comparison.agrees:
         findings = diagnose_model(model, posterior, comparison)
         notes += [] if findings else describe_difference(model, posterior, comparison)
-    subjects = [answered(t, comparison.agreements.get(t.name)) for t in answers.targets]
+    draws, agreements = ExactDraws(posterior), comparison.agreements
+    subjects = [
+        compared(agreements[t.name], draws) if t.name in agreements else answered(t)
+        for t in answers.targets
+    ]
     return Reference(subjects, posterior, None, findings, notes, out_of_reach)
 
 
@@ -77,13 +82,14 @@ def from_model(
     """Take every variable in `kept`, and their joint events, from the model's exact posterior."""
     labels = read_labels(states, scope)
     posterior = exact(model, max_bytes=max_bytes)
+    draws = ExactDraws(posterior)
     try:
-        subjects = implied(posterior, kept, labels)
+        subjects = implied(draws, kept, labels)
     except IntractableError as error:
         raise IntractableError(f"{error} To check the rest, list them in var_names.") from error
     if not subjects:
         raise BayesError("The variables to check have no elements, so there is nothing to compare.")
-    dependence = Dependence(posterior, subjects)
+    dependence = Dependence(draws, subjects)
     notes = list(dependence.notes)
     if dropped := [name for name in scope.variables if name not in kept]:
         notes.append(f"Not compared, as var_names leaves them out: {list_states(dropped)}.")

@@ -103,7 +103,9 @@ def _state_rows(
     def row(base: Row, label: str, wanted: Any, implied: Any, value: float | None) -> Row:
         agrees = base.agrees
         if expected and subject.agreement and not subject.agreement.agrees:
-            close = relative_error(float(wanted), implied, expected.slack) <= model_tolerance
+            close = (
+                relative_error(float(wanted), implied, subject.agreement.slack) <= model_tolerance
+            )
             agrees = _all(agrees, close)
         return Row(
             label,
@@ -159,7 +161,7 @@ def _drawn_states(reference: StateTarget, sampled: Sampled) -> tuple[dict[float,
 
 def _density_table(subject: Subject, reference: DensityTarget, sampled: Sampled | None) -> Table:
     closed = subject.expected.distribution if isinstance(subject.expected, DensityTarget) else None
-    model = reference.distribution if subject.exact else None
+    model = subject.marginal
     if sampled is None:
         cuts = np.unique(reference.distribution.ppf(LEVELS))
         below = np.asarray(reference.distribution.cdf(cuts)).tolist()

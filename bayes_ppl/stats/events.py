@@ -118,7 +118,7 @@ def state_quantity(
     return Quantity(values, events, values[~np.isin(values, states)])
 
 
-def density_quantity(values: NDArray[Any], distribution: Any) -> Quantity:
+def density_quantity(values: NDArray[Any], distribution: Any, noise: float = 0.0) -> Quantity:
     """Set draws against a distribution with `cdf` and `ppf`. No moment of it is needed.
 
     >>> from scipy import stats
@@ -136,7 +136,9 @@ def density_quantity(values: NDArray[Any], distribution: Any) -> Quantity:
     below = np.asarray(distribution.cdf(tops), dtype=float)
     digits = _digits(exact)
     events = [
-        Event(f"≤ {cut:.{digits}g}", p, _at_most(top), threshold=cut, shown=cut in exact)
+        Event(
+            f"≤ {cut:.{digits}g}", p, _at_most(top), threshold=cut, shown=cut in exact, noise=noise
+        )
         for cut, top, p in zip(cuts.tolist(), tops.tolist(), below.tolist(), strict=True)
     ]
     low, high = distribution.support() if hasattr(distribution, "support") else (-np.inf, np.inf)

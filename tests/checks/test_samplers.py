@@ -70,6 +70,18 @@ def test_lost_correlation_between_continuous_variables_is_caught():
     assert (report.verdict, report.findings[0].kind) == ("sampler-mismatch", "wrong-dependence")
 
 
+def test_deterministics_with_point_masses_are_held_to_exact_draws():
+    with pm.Model() as model:
+        x = pm.Normal("x")
+        pm.Deterministic("floored", pm.math.maximum(x, np.log(2)))
+    posterior, x = bp.exact(model), np.random.default_rng(0).normal(size=(4, 5000))
+    floored = np.maximum(x, np.log(np.float32(2)))
+    report = bp.compare({"x": x, "floored": floored}, posterior)
+    assert report.ok
+    assert "exact draws" in report.notes[0]
+    assert bp.compare({"floored": np.maximum(x, 0.8)}, posterior).verdict == "sampler-mismatch"
+
+
 def test_a_draw_outside_the_exact_posteriors_support_is_impossible():
     draws = stats.beta(8, 4).rvs((4, 2000), random_state=0)
     draws[0, 0] = 1.01
