@@ -131,12 +131,19 @@ def check(
     if not sample:
         return conclude(reference, None, model_tolerance, "")
 
+    sampler = Sampler(model, keywords, progress)
+    budget = plan(scope, keywords, sampler.chains, tolerance, max_draws, max_bytes)
+    # PyMC's own discrete steps are right but can be slow, which a short run cannot hold
+    # against them. Where they cannot reach a state at all, `disprove` says so.
+    cut_short = sampler.chains * (budget.total + 1) <= MAX_DRAWS
+    patient = cut_short and "step" not in keywords and bool(model.discrete_value_vars)
+
     def assess_draws(draws: Draws, stage: Stage, rounds: list[int]) -> Assessment:
         return assess(
             reference.subjects,
             draws,
             tolerance,
-            stage,
+            "interim" if patient else stage,
             rounds=rounds,
             posterior=reference.posterior,
             dependence=reference.dependence,
@@ -149,8 +156,6 @@ def check(
                 model, reference.posterior, arrays, tolerance=tolerance, sample_kwargs=keywords
             )
 
-    sampler = Sampler(model, keywords, progress)
-    budget = plan(scope, keywords, sampler.chains, tolerance, max_draws, max_bytes)
     run = sample_until_decided(sampler, budget, round_seeds, assess_draws, disprove)
     return conclude(reference, run, model_tolerance, budget.limit)
 

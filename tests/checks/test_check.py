@@ -123,10 +123,11 @@ def test_a_frozen_step_is_a_mismatch_once_the_budget_is_spent():
     assert (report.verdict, kinds(report)) == ("sampler-mismatch", ["stuck-chain"])
 
 
-def test_gibbs_that_mixes_slowly_is_inconclusive():
+@pytest.mark.parametrize("noise", [0.01, 1e-5])
+def test_gibbs_that_mixes_slowly_is_inconclusive(noise):
     with pm.Model() as model:
         cause = pm.Bernoulli("cause", 0.5)
-        pm.Bernoulli("effect", pt.switch(cause, 0.99, 0.01))
+        pm.Bernoulli("effect", pt.switch(cause, 1 - noise, noise))
     report = bp.check(model, {"cause": {0: 0.5, 1: 0.5}}, max_draws=12_000, tune=200)
     assert report.verdict == "inconclusive"
     assert report.sampling.chains * report.sampling.draws == 12_000
