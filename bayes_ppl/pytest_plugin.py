@@ -16,6 +16,7 @@ from bayes_ppl.errors import BayesError
 FOLDER = "__posteriors__"
 
 _PENDING = pytest.StashKey[dict[Path, str]]()
+_PASSING = pytest.StashKey[bool]()
 _WRITTEN = "bayes_ppl_snapshot"  # on a test's report, so that it reaches xdist's controller
 
 
@@ -108,7 +109,10 @@ def pytest_runtest_makereport(
     """Write a test's snapshots only once all of it, its teardown included, has passed."""
     report = yield
     pending = item.stash.get(_PENDING, {})
-    if not report.passed:
+    item.stash[_PASSING] = report.passed and (
+        call.when == "setup" or item.stash.get(_PASSING, False)
+    )
+    if not item.stash[_PASSING]:
         pending.clear()
     if call.when == "teardown" and pending:
         from bayes_ppl.regression.snapshots import save

@@ -75,9 +75,18 @@ def broken():
     yield
     assert False
 {ONE}"""
+FAILS_EARLIER = """
+@pytest.fixture
+def afterwards(posterior_snapshot):
+    yield
+    posterior_snapshot(model())
+
+def test_one(afterwards):
+    assert False
+"""
 
 
-@pytest.mark.parametrize("tests", [FAILS_LATER, FAILS_IN_TEARDOWN], ids=["call", "teardown"])
+@pytest.mark.parametrize("tests", [FAILS_LATER, FAILS_IN_TEARDOWN, FAILS_EARLIER], ids=range(3))
 def test_a_failing_test_records_nothing(tests, run, pytester):
     run(UPDATE)
     recorded = files(pytester)

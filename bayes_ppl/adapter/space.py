@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from pymc.logprob.transforms import CircularTransform
 
 from bayes_ppl.adapter.density import ModelDensity, evaluate
-from bayes_ppl.adapter.graph.tape import Node
+from bayes_ppl.adapter.graph.tape import Node, Run
 from bayes_ppl.adapter.program import Term
 from bayes_ppl.errors import IntractableError
 
 Matrix = NDArray[np.float64]
 
 MAX_ELEMENTS = 100_000
+_BENDS = 8  # the elements of one op that are watched for a threshold
 _CHUNK = 500_000  # numbers in the largest array of one evaluation
 
 
@@ -159,6 +160,30 @@ class Space:
             back = _flat(evaluate(transform.backward, {**inputs, transform.slot: loose}, count))
             allowed &= abs(back - given).max(axis=1) <= 1e-9 * abs(given).max(axis=1) + 1e-14
         return allowed
+
+    def bends(self, own: Matrix) -> Matrix:
+        """Columns that change sign where the model's own expressions jump, kink or turn.
+
+        Every op has a column before any has a second, and Deterministics and Potentials lead.
+        """
+        program = self.density.program
+        terms = [
+            *map(program.deterministic, program.deterministics),
+            *reversed(self.terms.values()),
+        ]
+        parts = []
+        for rows in self.chunks(own, self._widest):
+            found: list[Matrix] = []
+            inputs = self.inputs(rows)
+            for term in terms:
+                events = Run(bends=[])
+                term.tape.run(inputs, events)
+                for bend in events.bends or ():
+                    if bend.shape[:-1] == (len(rows),) and bend.size:
+                        found.append(bend[:, :: -(-bend.shape[1] // _BENDS)])
+            columns = [each[:, i] for i in range(_BENDS) for each in found if i < each.shape[1]]
+            parts.append(np.array(columns, float).reshape(len(columns), len(rows)).T)
+        return np.vstack(parts)
 
     def loosened(self, name: str, own: Matrix) -> Matrix:
         """One variable's columns on the sampler's scale."""

@@ -1,5 +1,6 @@
 """Build PyMC's step methods once, and run any number of fresh chains with them."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -37,9 +38,24 @@ def step_recipes(step: Any) -> list[Callable[[], Any]]:
 
 
 def _rebuild(method: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    # PyMC records `model` and `blocked` whether or not the user gave them.
-    added = {"model", "blocked"} - set(method.__init__.__code__.co_varnames)
-    return method(*arguments, **{key: keywords[key] for key in keywords.keys() - added})
+    """Undo what PyMC did to the arguments that it kept, and call the step's class with them.
+
+    It adds `model` and `blocked`, and puts first a list of variables, given or not.
+    """
+    keywords = {name: value for name, value in keywords.items() if name != "model"}
+    if keywords["blocked"] == getattr(method, "default_blocked", True):
+        del keywords["blocked"]
+    parameters = list(inspect.signature(method.__init__).parameters.values())[1:]
+    if "model" in (each.name for each in parameters[len(arguments) :]):
+        keywords["model"] = pm.modelcontext(None)
+    first = parameters[0] if parameters else None
+    if first is None or first.name in keywords or first.kind >= first.KEYWORD_ONLY:
+        arguments = arguments[1:]
+    elif first.name == "model":
+        arguments = (pm.modelcontext(None), *arguments[1:])
+    elif not first.name.endswith("s") and len(arguments[0]) == 1:  # `var`, as against `vars`
+        arguments = (arguments[0][0], *arguments[1:])
+    return method(*arguments, **keywords)
 
 
 class Stepper:

@@ -1,5 +1,6 @@
 """Simulation-based calibration, with a verdict."""
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
@@ -85,7 +86,7 @@ def calibrate(
     """
     if not isinstance(model, pm.Model) or not model.free_RVs:
         raise BayesError("calibrate needs a PyMC model that has a free variable.")
-    if simulator is not None and not callable(simulator):
+    if simulator is not None and not _takes_one_argument(simulator):
         raise BayesError("simulator must be a function from a NumPy Generator to {name: value}.")
     if executor is not None and not isinstance(executor, Executor):
         raise BayesError(
@@ -127,6 +128,14 @@ def calibrate(
             if tally.hopeless:
                 break
     return tally.report()
+
+
+def _takes_one_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return False
+    return True
 
 
 def _step_options(keywords: dict[str, Any]) -> dict[str, Any]:

@@ -81,9 +81,9 @@ class DensityComparison:
         return found
 
     def unchecked(self) -> Mask:
-        """The probes that hold some of the first posterior, where the second is unknown."""
+        """The probes that hold some of the first posterior, and are out of reach of the second."""
         old, new = self._sides
-        return np.logical_and(~new.defined, old.defined & np.isfinite(old.total) & ~self._deep[0])
+        return np.asarray(old.defined & ~new.reached & np.isfinite(old.total) & ~self._deep[0])
 
     def _sum(self, side: int, names: Sequence[str]) -> Matrix:
         terms = (self._sides[side].terms[name].values for name in names)

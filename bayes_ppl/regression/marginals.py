@@ -25,7 +25,6 @@ LEVELS = (0.001, 0.05, 0.25, 0.5, 0.75, 0.95, 0.999)
 _CHEAP_BYTES = 2e7
 _CHEAP_DISCRETE = 1000
 _CHEAP_CONTINUOUS = 2
-_CHEAP_NUMBERS = 2000  # kept for one variable
 _JOINT_DRAWS = 100_000
 
 
@@ -70,8 +69,13 @@ class Answers:
             [draws[name].reshape(48, -1) for name in self.space.variables], dtype=float
         )
 
-    def marginals(self, names: Iterable[str] | None = None) -> dict[str, list[Marginal]]:
-        """Those of `names` that can be had; by default, free variables and small Deterministics."""
+    def marginals(
+        self, names: Iterable[str] | None = None, most: int = 50_000
+    ) -> dict[str, list[Marginal]]:
+        """Those of `names` that can be had; by default, free variables and small Deterministics.
+
+        A cheap answer leaves out any variable that would take more than `most` numbers.
+        """
         if self.posterior is None:
             return {}
         posterior, found = self.posterior, {}
@@ -81,7 +85,7 @@ class Answers:
         for name in names:
             with suppress(IntractableError):
                 each = [_summary(posterior[element]) for element in posterior.elements(name)]
-                if not self._cheap or sum(len(one.table) for one in each) <= _CHEAP_NUMBERS:
+                if not self._cheap or sum(len(one.table) for one in each) <= most:
                     found[name] = each
         return found
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from bayes_ppl.adapter.space import Matrix, Space
 from bayes_ppl.regression.region import BUDGET, Region, evenly, find_region, spread
+from bayes_ppl.regression.thresholds import across_thresholds
 
 _RUNGS = np.array([0.7, 1.7, 3.1, 6.3, 31, 1.1e3, 1.1e6])  # prior standard deviations
 _REACH = 12  # how far a rung goes past the prior's draws on a log or logit scale
@@ -29,6 +30,7 @@ def choose_probes(space: Space, hints: Matrix | None = None) -> Matrix:
         chooser = _Chooser(space, region, rng)
         joint = chooser.joint(hints)
         rows = np.vstack([joint, chooser.rungs(), chooser.walls(), chooser.states(joint)])
+        rows = chooser.with_thresholds(rows)
     rows = rows[np.isfinite(rows).all(axis=1)] + 0.0  # adding zero turns -0.0 into 0.0
     first = {row.tobytes(): index for index, row in reversed(list(enumerate(rows)))}
     return rows[sorted(first.values())]
@@ -134,6 +136,21 @@ class _Chooser:
         edges = anchor[columns] + signs * np.maximum(inner - margin, 0)
         within[side[found], columns[found]] = edges[found]
         return self._rounded(np.vstack([within, moved(outer + margin)[found]]), fineness=1e-5)
+
+    def with_thresholds(self, rows: Matrix) -> Matrix:
+        """Add rows beside each threshold. Those of one round can reveal a window to the next."""
+        if not (self._continuous and np.isfinite(self._height)):
+            return rows
+        for _ in range(2):
+            possible = rows[np.isfinite(self._space.total(rows))]
+            try:
+                found = across_thresholds(self._space, possible, self._width)
+            except (ValueError, IndexError, ArithmeticError):
+                break  # a user's own function, between two points at which it works
+            if not len(found):
+                break
+            rows = np.vstack([rows, self._rounded(found, fineness=1e-4)])
+        return rows
 
     def _inside(self, rows: Matrix) -> NDArray[np.bool_]:
         # A discrete likelihood also reaches zero by rounding, which is no edge of the support.

@@ -53,7 +53,12 @@ def probe(old: Reading, space: Space, sides: tuple[str, str]) -> Outcome:
     try:
         with np.errstate(all="ignore"):
             chart = Chart(space, old.variables)
-            return _Wording(old, take_reading(chart, old.probes, old), chart, sides).outcome()
+            for noise in (False, True):
+                new = take_reading(chart, old.probes, old, noise=noise)
+                outcome = _Wording(old, new, chart, sides).outcome()
+                if not outcome.findings:
+                    break
+            return outcome
     except UnalignedError as error:
         return Outcome(doubt=str(error))
     except DifferentError as error:

@@ -1,12 +1,13 @@
 """What a model says at a set of probes: all that a snapshot keeps of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayes_ppl.adapter.conditioning import relative_rounding
 from bayes_ppl.adapter.space import Matrix, Space
 from bayes_ppl.regression.charts import Chart
 from bayes_ppl.regression.layout import Entry, align, describe
@@ -14,6 +15,8 @@ from bayes_ppl.regression.layout import Entry, align, describe
 WHOLE = 8  # a Deterministic with more elements than this is kept as a sketch
 
 _NUDGE = 1e-14  # a few dozen units in the last place
+_NUDGE_WORK = 3e6
+_FAR = 1000  # below the first probe, in log density
 _SAFETY = 100  # rounding is allowed this many times what a nudge shows of it
 
 
@@ -54,14 +57,16 @@ class DerivedReading:
 class Reading:
     """A model at `probes`, whose columns are the elements of `variables`.
 
-    `defined` is false at a probe where the model's density could not be established.
+    `reached` is false where no point of the model matches a probe, or its density overflows.
+    `defined` is false there, and also where the density is all rounding error.
     """
 
     variables: Mapping[str, Entry]
     probes: Matrix
     terms: Mapping[str, TermReading]
     derived: Mapping[str, DerivedReading]
-    defined: NDArray[np.bool_] = field(repr=False)
+    reached: NDArray[np.bool_]
+    defined: NDArray[np.bool_]
 
     @property
     def total(self) -> Matrix:
@@ -92,30 +97,47 @@ def sketch(values: Matrix) -> Matrix:
     return np.column_stack([plain @ each, np.linalg.norm(plain, axis=1), code @ each])
 
 
-def take_reading(chart: Chart, probes: Matrix, like: Reading | None = None) -> Reading:
-    """Evaluate a model at `probes`, with its Deterministics in the element order of `like`."""
+def take_reading(
+    chart: Chart, probes: Matrix, like: Reading | None = None, *, noise: bool = True
+) -> Reading:
+    """Evaluate a model at `probes`, with its Deterministics in the element order of `like`.
+
+    Without `noise`, rounding error is not measured. That is quicker, and only stricter.
+    """
     space = chart.space
     with np.errstate(all="ignore"):
         own, volumes, errors = chart.locate(probes)
-        # Nudging the inputs in their last digits shows how much of a result is rounding.
-        nudge = _NUDGE * own * weights(space.size) * ~space.discrete
-        rows = [own, own + nudge, own - nudge] if nudge.any() else [own]
+        rows = [own, *(_nudged(space, own) if noise else ())]
         terms = _terms(chart, rows, volumes, errors)
         total = sum((term.values for term in terms.values()), np.zeros(len(own)))
-        defined = total < np.inf
+        reached = total < np.inf
+        for error in errors.values():
+            reached &= error < 1e-3
+        defined = reached.copy()
         for term in terms.values():
             defined &= np.isfinite(term.noise) | (np.isneginf(total) & np.isfinite(term.values))
-        for error in errors.values():
-            defined &= error < 1e-3
         known = {} if like is None else like.derived
         names = [*space.density.deterministics, *(n for n in known if n in space.variables)]
         possible = defined & np.isfinite(total)
         derived = {
-            name: _derived(space, name, rows, possible, known.get(name))
+            name: _derived(space, name, rows[:3], possible, known.get(name))
             for name in names
             if name not in chart.variables
         }
-    return Reading(chart.variables, probes, terms, derived, defined)
+    return Reading(chart.variables, probes, terms, derived, reached, defined)
+
+
+def _nudged(space: Space, own: Matrix) -> list[Matrix]:
+    """Pairs of rows moved either way in their last digits, which shows what is rounding.
+
+    A result that has lost nearly all its digits takes few values, and one pair may well leave it
+    as it was.
+    """
+    if space.discrete.all():
+        return []
+    pairs = int(np.clip(_NUDGE_WORK / max(len(own) * space.work, 1), 1, 8))
+    patterns = _NUDGE * weights(pairs * space.size).reshape(pairs, -1) * ~space.discrete
+    return [own + sign * pattern * own for pattern in patterns for sign in (1, -1)]
 
 
 def _terms(
@@ -127,7 +149,15 @@ def _terms(
     }
     for name, stacked in space.log_terms(np.vstack(rows)).items():
         values, *_ = nudged = stacked.reshape(len(rows), -1)
-        noise = _SAFETY * np.where(nudged == values, 0, abs(nudged - values)).max(axis=0)
+        changes = np.where(nudged == values, 0, nudged - values)
+        # Opposite nudges cancel where the term is merely steep, and leave what is rough. Far
+        # out, where a whole matrix may be near singular, nothing is lost by allowing for both.
+        steep = np.where(values < values[0] - _FAR, _SAFETY, 0.3)
+        rough = abs(changes[1::2] + changes[2::2]).max(axis=0, initial=0)
+        noise = steep * abs(changes).max(axis=0) + _SAFETY * rough
+        if len(rows) > 1 and (lost := relative_rounding(space, name, rows[0])).any():
+            count = np.prod(space.density.shape(name))
+            noise += lost * (abs(np.nan_to_num(values, neginf=0)) + count)
         if name in stand_ins:
             sofar = terms[stand_ins[name]]
             terms[stand_ins[name]] = TermReading(

@@ -99,7 +99,8 @@ class _Reader:
             np.hstack([np.zeros((self._count, 0)), *columns]),
             {name: self._term(each) for name, each in terms.items()},
             {name: self._derived(each) for name, each in derived.items()},
-            np.ones(self._count, bool),
+            reached=np.ones(self._count, bool),
+            defined=np.ones(self._count, bool),
         )
         known = Snapshot(reading, {}).entries
         for name in marginals:

@@ -22,6 +22,7 @@ from bayes_ppl.reports.records import Report
 
 MAX_FILE_BYTES = 100_000_000
 
+_KEPT_NUMBERS = 2000  # of one variable's marginals
 _SIDES = ("the snapshot", "the model")
 
 
@@ -70,7 +71,7 @@ def record(model: Any, previous: Snapshot | None = None) -> str | None:
         raise BayesError(f"The model cannot be recorded: {error}. Try `model.debug()`.") from None
     if previous is not None and same_terms:
         reading = _at_old_probes(space, previous.reading, reading) or reading
-    text = dumps(Snapshot(reading, answers.marginals()))
+    text = dumps(Snapshot(reading, answers.marginals(most=_KEPT_NUMBERS)))
     # A snapshot that its own model fails would be useless, as from a density that is random.
     try:
         report = _verify(answers, loads(text.encode()))

@@ -201,6 +201,27 @@ def test_a_step_that_is_already_built_sees_the_simulated_data():
     assert built.details == default.details
 
 
+def test_a_built_step_of_the_users_own_is_rebuilt_whatever_its_signature():
+    plain = custom_step(conjugate)
+
+    class ByVariable(plain):
+        def __init__(self, var, model=None):
+            super().__init__()
+            assert var.name == "mu"
+
+    class ByModel(plain):
+        def __init__(self, model):
+            super().__init__()
+            assert model is pm.modelcontext(None)
+
+    with normal_mean() as model:
+        mu = model["mu"]
+        steps = [plain(), ByVariable(mu), ByVariable(var=mu), ByModel(model), ByModel(model=model)]
+    expected = bp.calibrate(model, step=plain, simulations=2, **SHORT).details
+    for step in steps:
+        assert bp.calibrate(model, step=step, simulations=2, **SHORT).details == expected
+
+
 def test_the_model_is_compiled_once_and_left_as_it_was(monkeypatch):
     model, compiled = normal_mean(), []
     function = pytensor.function
@@ -318,6 +339,7 @@ def test_a_dask_cluster_gives_the_result_of_one_worker(monkeypatch, tmp_path):
         ({"step": "nuts"}, "step must be"),
         ({"step": pm.DEMetropolis}, "population"),
         ({"step": lambda lock=threading.Lock(): None}, "cannot copy"),  # noqa: B008
+        ({"simulator": lambda mu, seed: {}}, "function from a NumPy Generator"),
         ({"simulator": lambda rng: [0.0]}, "not a dict"),
         ({"simulator": lambda rng: {"mu": 0.0}}, "left out y"),
         ({"simulator": lambda rng: {"mu": 0.0, "y": [1.0]}}, r"shape \(1,\)"),

@@ -195,6 +195,13 @@ def a_python_function_that_raises_outside_the_support(changed):
 
 
 @same
+def a_threshold_written_the_other_way_round(changed):
+    x = pm.Normal("x")
+    step = pt.switch(x >= np.float32(0.1), 1, 0) if changed else 1 - (x <= 0.1)
+    pm.Normal("y", pm.Deterministic("step", step) + pt.maximum(x, 0), observed=1.0)
+
+
+@same
 def transposed_dims(changed):
     pm.modelcontext(None).add_coords({"year": [2001, 2002], "town": TOWNS})
     x = (
@@ -282,6 +289,29 @@ def a_potential_in_one_tail(changed):
 @differs_in("wall")
 def a_wall_that_moved(changed):
     pm.Potential("wall", pt.switch(pm.Normal("x") < (2.01 if changed else 2), 0, -np.inf))
+
+
+@differs_in("y")
+def a_threshold_moved_slightly(changed):
+    pm.Normal("y", pt.switch(pm.Normal("x") > 0.5 + 0.01 * changed, 1, 0), observed=1.0)
+
+
+@differs_in("above")
+def an_indicator_moved_slightly(changed):
+    pm.Deterministic("above", pm.Normal("x") > 0.5 - 0.01 * changed)
+
+
+@differs_in("bonus")
+def a_narrow_window_about_each_mode(changed):
+    x = pm.Normal("x", 0, 10)
+    pm.Normal("y", x**2, 0.1, observed=25.0)
+    pm.Potential("bonus", 0.5 * changed * (abs(x - 5) < 0.05))
+
+
+@differs_in("y")
+def one_datum_among_large_numbers(changed):
+    y = 1.7e9 + Y + 0.1 * changed * (np.arange(1000) == 3)
+    pm.Normal("y", pm.Normal("time", 1.7e9, 100), 2, observed=y)
 
 
 @differs_in("root")
@@ -417,6 +447,15 @@ def correlated(changed):
         pm.MvNormal("x", np.zeros(3), chol=chol)
 
 
+def learnt_correlation(changed):
+    chol, _, _ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+    if changed:
+        x = pm.Deterministic("x", pm.Normal("z", shape=(12, 2)) @ chol.T)
+    else:
+        x = pm.MvNormal("x", np.zeros(2), chol=chol, shape=(12, 2))
+    pm.Normal("y", x[GROUP, 0] + x[GROUP, 1] * X, observed=Y)
+
+
 def zero_sum(changed):
     s = pm.HalfNormal("s")
     if changed:
@@ -425,7 +464,7 @@ def zero_sum(changed):
         pm.ZeroSumNormal("x", s, shape=4)
 
 
-@pytest.mark.parametrize("case", [log_scale, correlated, zero_sum])
+@pytest.mark.parametrize("case", [log_scale, correlated, learnt_correlation, zero_sum])
 def test_other_changes_of_variable_are_lined_up(case):
     report = bp.equivalent(*built(case))
     assert report.ok, report
@@ -443,6 +482,20 @@ def test_a_missing_jacobian_fails():
     assert bp.equivalent(*built(case)).verdict == "model-mismatch"
 
 
+def test_a_deterministic_that_reaches_only_part_of_the_posterior_does_not_pass():
+    def case(changed):
+        pm.Normal("other", shape=20)
+        if changed:  # the same density wherever x is positive
+            x = pm.Deterministic("x", pt.exp(u := pm.Flat("u")))
+            pm.Potential("prior", u - (x - 1) ** 2 / 2)
+        else:
+            pm.Normal("x", 1, 1)
+
+    a, b = built(case)
+    assert not bp.equivalent(a, b).ok
+    assert not against_snapshot(a, b).ok
+
+
 def test_a_deterministic_with_two_solutions_is_not_used_to_line_up():
     def case(changed):
         pm.Normal("other", shape=20)
@@ -451,6 +504,13 @@ def test_a_deterministic_with_two_solutions_is_not_used_to_line_up():
         )
 
     assert not bp.equivalent(*built(case)).ok
+
+
+def test_a_state_that_no_probe_reaches_is_caught_by_the_exact_marginal():
+    def case(changed):
+        pm.Potential("bonus", 0.1 * changed * pt.eq(pm.DiscreteUniform("k", 0, 5000), 1234))
+
+    assert bp.equivalent(*built(case)).verdict == "model-mismatch"
 
 
 def summed_out(changed, hit=0.66):

@@ -69,6 +69,7 @@ def test_version_1_files_from_either_pymc_still_pass_and_still_fail(recorder):
     ):
         assert [each.variable for each in snapshots.verify(changed, snapshot).findings] == [name]
     assert snapshots.verify(diagnosis(), snapshots.load(KEPT / f"diagnosis.{recorder}.json")).ok
+    assert snapshots.verify(coin(), snapshots.load(KEPT / f"coin.{recorder}.json")).ok
 
 
 def test_the_weights_of_a_sketch_follow_the_documented_formula():
@@ -98,7 +99,7 @@ def test_a_failure_says_how_far_a_discrete_answer_moved():
 
 
 def test_a_failure_says_how_far_a_continuous_answer_moved():
-    report = snapshots.verify(coin(heads=3), loads(snapshots.record(coin()).encode()))
+    report = snapshots.verify(coin(heads=3), snapshots.load(KEPT / "coin.pymc5.json"))
     median = next(row for row in report.tables[0].rows if row.label.startswith("50"))
     assert (median.expected, median.implied) == pytest.approx((0.676196, 0.323804), abs=1e-5)
     assert "standard deviations" in str(report)
