@@ -24,16 +24,16 @@ def prior_rows(space: Space, count: int, rng: np.random.Generator) -> Matrix:
         for name, variable in space.variables.items():
             columns = space.columns[name]
             own[:, columns] = drawn = _draws(space, name, own, rng)
-            failed = ~np.isfinite(drawn).all(axis=1)
+            failed = np.any(~np.isfinite(drawn), axis=1, keepdims=True)
             if failed.any():
-                own[:, columns] = np.where(failed[:, None], _initial(space, name, own), drawn)
+                own[:, columns] = np.where(failed, _initial(space, name, own), drawn)
             values = space.loosened(name, own)
             if variable.shape and np.isnan(values).any():  # PyMC's draws ignore `ordered`
                 shaped = own[:, columns].reshape(count, *variable.shape)
                 own[:, columns] = np.sort(shaped).reshape(count, -1)
                 values = space.loosened(name, own)
             lost = ~np.isfinite(values)
-            noise = rng.normal(size=values.shape) * (lost | failed[:, None])
+            noise = rng.normal(size=values.shape) * (lost | failed)
             values = np.where(lost, 0, values) + (noise.round() if variable.discrete else noise)
             loose[:, space.loose_columns[name]] = values
             space.constrain(name, values, own)
