@@ -1,6 +1,8 @@
 """Unconstrained coordinates for each continuous variable."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -67,13 +69,15 @@ class Chart:
                 return np.roll(np.concatenate([u, -u.sum(-1, keepdims=True)], -1), self.lead, -1)
             logs = self._sticks(u) - np.concatenate([stable.softplus(-u), 0 * u[..., :1]], -1)
             return stable.exp(np.roll(logs, self.lead, -1))
+        return self._map(u)
+
+    @cached_property
+    def _map(self) -> Callable[[Any], Any]:
         # These two keep their log and complement, which a pole at a bound needs.
-        if np.all(self.axis.low == 0):
-            if np.all(self.axis.high == np.inf):
-                return stable.exp(u)
-            if np.all(self.axis.high == 1):
-                return stable.sigmoid(u)
-        return self.axis.value(u)
+        for high, exactly in ((np.inf, stable.exp), (1, stable.sigmoid)):
+            if np.all(self.axis.low == 0) and np.all(self.axis.high == high):
+                return exactly
+        return self.axis.value
 
     @staticmethod
     def _sticks(u: Any) -> Any:

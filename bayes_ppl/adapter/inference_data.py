@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import arviz as az
-
 
 def to_inference_data(
     draws: Mapping[str, Any], dims: Mapping[str, Sequence[str | None]], coords: Mapping[str, Any]
 ) -> Any:
     """An InferenceData on ArviZ 0, and a DataTree on ArviZ 1. Draws are (chain, draw, ...)."""
+    import arviz as az  # PyMC 6 does not import it, and it takes seconds
+
     labels: dict[str, Any] = {
         "dims": {
             name: [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(dims[name])]

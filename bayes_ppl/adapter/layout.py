@@ -33,12 +33,18 @@ class Layout:
     def _runs(self) -> tuple[Any, Any]:
         assert self.which is not None
         order = np.argsort(self.which, kind="stable")
-        return order, np.searchsorted(self.which[order], np.arange(len(self.scopes)))
+        starts = np.searchsorted(self.which[order], np.arange(len(self.scopes)))
+        return slice(None) if (np.diff(order) == 1).all() else order, starts
 
     def flat(self, values: Any) -> Any:
         """An output as (*batch, elements)."""
         batch = values.shape[: values.ndim - self.ndim]
-        return np.broadcast_to(values, batch + self.shape).reshape(*batch, prod(self.shape))
+        whole = (
+            values
+            if values.shape == batch + self.shape
+            else np.broadcast_to(values, batch + self.shape)
+        )
+        return whole.reshape(*batch, prod(self.shape))
 
     def sums(self, values: Any) -> Any:
         """An output as (*batch, scopes), adding up the elements that share a scope."""
@@ -46,7 +52,7 @@ class Layout:
             return np.add.reduce(values, tuple(range(-self.ndim, 0)))[..., None]
         order, starts = self._runs
         ordered = self.flat(values)[..., order]
-        return ordered if len(starts) == len(order) else np.add.reduceat(ordered, starts, -1)
+        return ordered if len(starts) == len(self.which) else np.add.reduceat(ordered, starts, -1)
 
 
 def whole(term: Term, output: int = 0) -> Layout:

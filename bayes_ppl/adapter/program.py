@@ -14,6 +14,7 @@ from pytensor.tensor.type import TensorType
 
 from bayes_ppl.adapter import logp
 from bayes_ppl.adapter.expressions import addends, is_stepwise
+from bayes_ppl.adapter.graph.branches import Branches
 from bayes_ppl.adapter.graph.dependence import Reads
 from bayes_ppl.adapter.graph.reader import Reader
 from bayes_ppl.adapter.graph.tape import Node, Run, Tape, soundness
@@ -74,10 +75,21 @@ class Term:
 
     def run(self, inputs: Mapping[int, Any], events: Run) -> list[Any]:
         try:
-            outputs = self.tape.run(inputs, events)
-            return self.density.run(outputs, events) if self.density else outputs
+            if self.density is None:
+                return self.tape.run(inputs, events)
+            if self._branches is not None:
+                return self._branches.run(self.density, inputs, events)
+            return self.density.run(self.tape.run(inputs, events), events)
         except _CRASHES as error:
             raise self._crashed(error) from error
+
+    @cached_property
+    def _branches(self) -> Branches | None:
+        return (
+            Branches.of(self.tape)
+            if self.ndims()[0] == len(self.tape.outputs[0].shape) > 0
+            else None
+        )
 
     def _crashed(self, error: Exception) -> IntractableError:
         return IntractableError(f"Evaluating `{self.name}` fails with: {error}")

@@ -198,21 +198,24 @@ class Surface:
     def _inputs(self, points: Points) -> tuple[dict[int, Any], Any]:
         """Each variable's values, with others' elements at a default, and the log Jacobian."""
         count, inputs = len(points.shared), {}
-        total = np.zeros((count, len(self.groups) + 1))
+        # Points are the long axis, and NumPy is quick only along the one that is contiguous.
+        total = np.zeros((count, len(self.groups) + 1), order="F")
         shared, hubs, own = self._columns
         for index in self._read:
             variable, chart = self._program.variables[index], self._charts.get(index)
             if chart is None and index not in hubs:
                 continue
-            flat = np.zeros((count, variable.size), float if chart else int)
+            flat = np.zeros((count, variable.size), float if chart else int, "F")
             for source, columns in zip(points, self._columns, strict=True):
                 if index in columns:
                     flat[:, columns[index][1]] = source[:, columns[index][0]]
             u = flat.reshape(count, *variable.shape)
             inputs[index] = chart.values(u) if chart else self._tabulator.states[index][u]
-            if chart and index in own:
+            if chart is None or (chart.axis.is_whole and not chart.tie):
+                continue
+            if index in own:
                 total[:, own[index][0]] += chart.log_slopes(u).reshape(count, -1)[:, own[index][1]]
-            if chart and index in shared and not self._grouped:
+            if index in shared and not self._grouped:
                 total[:, -1] += (
                     chart.log_slopes(u).reshape(count, -1)[:, shared[index][1]].sum(axis=1)
                 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import reduce
 from math import prod
 from typing import Any, TypeVar
 
@@ -18,8 +18,9 @@ from bayes_ppl.inference.integral import Integral
 Bends = Callable[[dict[int, Any]], Any]
 T = TypeVar("T")
 
-_COUNTS = (28, 40, 56, 80, 112, 160, 240, 400, 800, 2000, 6000)
-_MOST_POINTS = 6e6
+_COUNTS = (32, 48, 72, 108, 160, 230, 400, 800, 2000, 6000)
+_TAPER = (1.0, 0.6, 0.25, 0.6)
+_MOST_POINTS = 2e6
 _WEIGHTLESS = 1e-18
 
 
@@ -28,14 +29,17 @@ class Cloud:
     """Weighted points. Each has `coordinates`, and a row among each integral's `points`."""
 
     weights: Any
+    count: int
+    thin: bool  # whether light panels get fewer points, and weightless points are dropped
+    lines: Lines | None = None  # in a short rule, each point's density along the axis left out
     coordinates: dict[int, Any] = field(default_factory=dict)
     points: dict[Integral, Any] = field(default_factory=dict)
     rows: dict[Integral, Any] = field(default_factory=dict)
 
-    def branch(self, parent: Any, weights: Any, keep_all: bool) -> Any:
+    def branch(self, parent: Any, weights: Any) -> Any:
         """Replace the points by children of them, and return which of those were kept."""
         weights = self.weights[parent] * weights
-        kept = slice(None) if keep_all else np.flatnonzero(weights > _WEIGHTLESS)
+        kept = np.flatnonzero(weights > (_WEIGHTLESS if self.thin else 0))
         parent, self.weights = parent[kept], weights[kept]
         self.coordinates = {element: u[parent] for element, u in self.coordinates.items()}
         self.rows = {integral: rows[parent] for integral, rows in self.rows.items()}
@@ -109,72 +113,83 @@ class Query:
             "`posterior.sample()` instead."
         )
 
-    def _rules(self, turning: bool, finest: int = len(_COUNTS)) -> Iterator[tuple[int, int]]:
-        """Finer and finer rules: their nodes per bell, and which order of axes."""
-        for rank in range(finest):
-            if _COUNTS[rank] ** self.dimensions * prod(self.shape) > _MOST_POINTS * (
-                1 if rank > 1 else 3
-            ):
-                return
-            for turn in range(max(self.dimensions, 1) if turning and rank > 1 else 1):
-                yield _COUNTS[rank], turn
+    def _counts(self, first: int = 0) -> Sequence[int]:
+        """Nodes for each bell along the innermost axis, in finer and finer rules."""
+        size = prod(_TAPER[: self.dimensions]) * prod(self.shape)
+        if self.dimensions > 4:
+            return []
+        fitting = [n for n in _COUNTS if n**self.dimensions * size <= _MOST_POINTS]
+        if len(fitting) < 2 and _COUNTS[1] ** self.dimensions * size <= 5 * _MOST_POINTS:
+            fitting = list(_COUNTS[:2])
+        return [count for count in fitting if count >= first]
 
-    def clouds(self, bends: Bends | None = None, floor: float | None = None) -> Iterator[Cloud]:
-        for count, turn in self._rules(False):
-            yield self.cloud(count, turn, bends, floor)
+    def clouds(
+        self, bends: Bends | None = None, *, first: int = 0, short: bool = False
+    ) -> Iterator[Cloud]:
+        """Finer and finer rules. A `short` one leaves out the innermost axis."""
+        for count in self._counts(first):
+            yield self.cloud(count, 0, bends, None, short)
 
     def settled(
         self,
         measure: Callable[[Cloud], T],
-        agree: Callable[[T, T], Any],
+        gap: Callable[[T, T], float],
         bends: Bends | None,
         floor: float | None = None,
         finest: int = len(_COUNTS),
     ) -> T:
-        """What `measure` gives once two successive rules agree on it.
+        """What `measure` gives once successive rules agree on it: a `gap` of 1 is allowed.
 
-        A step is integrated well only along the innermost axis, so with `bends` each is tried.
+        Rules that are far from converging do sometimes agree, so it takes a very small gap or two
+        small ones running. A step is integrated well only along the innermost axis, so with
+        `bends` each is tried there.
         """
-        last: dict[int, tuple[int, T]] = {}
-        for count, turn in self._rules(bends is not None, finest):
-            found = measure(self.cloud(count, turn + self._turn, bends, floor))
-            # Two orders of one count may share their outer nodes, and so their error.
-            if not self.dimensions or any(n < count and agree(x, found) for n, x in last.values()):
-                self._turn += turn
-                return found
-            last[turn] = (count, found)
+        last: dict[int, tuple[T, float]] = {}
+        for rank, count in enumerate(self._counts()[:finest]):
+            for turn in range(self.dimensions if bends and rank > 2 and self.dimensions else 1):
+                found = measure(self.cloud(count, turn + self._turn, bends, floor))
+                now = gap(last[turn][0], found) if turn in last else np.inf
+                if not self.dimensions or now < 0.02 or (now < 1 and last[turn][1] < 100):
+                    self._turn += turn
+                    return found
+                last[turn] = (found, now)
         raise self.refusal()
 
-    def cloud(self, count: int, turn: int, bends: Bends | None, floor: float | None) -> Cloud:
-        cloud = Cloud(np.ones(1))
-        add = partial(self._add, cloud, count, bends)
+    def cloud(
+        self,
+        count: int,
+        turn: int = 0,
+        bends: Bends | None = None,
+        floor: float | None = None,
+        short: bool = False,
+    ) -> Cloud:
+        cloud = Cloud(np.ones(1), count, thin=self.dimensions > 1 and not floor)
+        # What an inner axis has averaged over is smoother, so outer ones need fewer nodes.
+        counts = [max(int(count * part), 20 + count // 6) for part in _TAPER[: self.dimensions]]
         for integral in _turned(self.integrals, turn):
             integral.renew()
             cloud.points[integral], cloud.rows[integral] = (
                 np.zeros((1, 0)),
                 np.zeros(len(cloud.weights), int),
             )
-            wanted = _turned(self._shared[integral], turn)
+            wanted = _turned(sorted(self._shared[integral], key=integral.nest.expense), turn)
             order = integral.nest.order_from(wanted[0]) if wanted else []
             order = sorted(order, key=lambda axis: axis not in wanted)
             for axis in order[: len(wanted)]:
                 element = integral.shared[axis]
-                lines = (
-                    integral.deeper(element, floor)
-                    if floor
-                    else integral.shared_lines(order, cloud.points[integral])
-                )
-                add(element, lines.take(cloud.rows[integral]))
+                lines = integral.shared_lines(order, cloud.points[integral], floor)
+                self._add(cloud, counts.pop(), bends, element, lines.take(cloud.rows[integral]))
                 cloud.extend(integral, cloud.coordinates[element])
             if integral in self._whole:
                 cloud.points[integral] = cloud.points[integral][:, np.argsort(order)]
                 self._add_hubs(cloud, integral)
             for element in _turned(self._own[integral], turn):
                 line = cloud.rows[integral] * len(integral.own) + integral.own.index(element)
-                if floor:
-                    add(element, integral.deeper(element, floor))
+                lines = integral.group_lines(cloud.points[integral], floor).take(line)
+                if short and len(counts) == 1:
+                    cloud.lines = lines
                 else:
-                    add(element, integral.group_lines(cloud.points[integral]).take(line))
+                    self._add(cloud, counts.pop(), bends, element, lines)
         return cloud
 
     def _add(
@@ -182,19 +197,18 @@ class Query:
     ) -> None:
         """Branch each point along its own line."""
         self._spent += len(lines.line) * count * prod(self.shape) * (1 if bends is None else 3)
-        if self._spent > 8 * _MOST_POINTS:
+        if self._spent > 15 * _MOST_POINTS:
             raise self.refusal()
         cuts = None if bends is None else _cuts(cloud, element, lines, bends, count)
-        alone = self.dimensions == 1
-        line, u, weights = lines.nodes(count, cuts, thin=not alone)
-        kept = cloud.branch(line, weights, alone)
+        line, u, weights = lines.nodes(count, cuts, thin=cloud.thin)
+        kept = cloud.branch(line, weights)
         cloud.coordinates[element] = u[kept]
 
     def _add_hubs(self, cloud: Cloud, integral: Integral) -> None:
         if integral.block.hubs:
             chances = integral.hub_chances(cloud.points[integral])
             parent, state = repeated(np.full(len(cloud.weights), chances.shape[1]))
-            kept = cloud.branch(parent, chances[cloud.rows[integral]].ravel(), False)
+            kept = cloud.branch(parent, chances[cloud.rows[integral]].ravel())
             cloud.extend(integral, integral.hub_states[state[kept]])
 
     def masses(self, cloud: Cloud) -> Any:

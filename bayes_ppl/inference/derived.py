@@ -1,9 +1,9 @@
 """The posterior of a function of continuous latents, or of a hierarchy's group."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -15,16 +15,22 @@ from bayes_ppl.adapter.factors import Tabulator
 from bayes_ppl.adapter.graph.tape import Run
 from bayes_ppl.adapter.program import Term
 from bayes_ppl.adapter.tables import CHUNK
-from bayes_ppl.engine.quadrature.axis import LOG_WALL
+from bayes_ppl.engine.quadrature.axis import LOG_WALL, Axis
 from bayes_ppl.engine.quadrature.marginals import DEEPER, Marginal, moments
+from bayes_ppl.engine.quadrature.mixture import Mixture
 from bayes_ppl.engine.quadrature.scan import INNER, OUTER
 from bayes_ppl.engine.quadrature.series import Series, fit_series
 from bayes_ppl.errors import IntractableError
 from bayes_ppl.inference.clouds import Bends, Cloud, Query
 
-# What two rules must agree to, for a probability and for a moment in standard deviations.
-CLOSE_PROBABILITY = 1e-8
+# What two rules must agree to for a moment, in standard deviations.
 _CLOSE_MOMENT = 2e-7
+_PROBES = np.array([1e-4, 0.003, 0.04, 0.2, 0.4, 0.49, 0.53, 0.65, 0.85, 0.97, 0.998, 1 - 1e-4])
+
+
+def probability_gap(a: Any, b: Any) -> float:
+    """How far apart two estimates of probabilities are: up to 1 is close enough."""
+    return float(np.max(np.abs(a - b) / (1e-7 * np.sqrt(np.maximum(b, 1e-4)))))
 
 
 class Function:
@@ -141,7 +147,7 @@ def outcomes(query: Query, function: Function, cloud: Cloud) -> tuple[Any, Any]:
     defined = np.isfinite(values)
     if defined.all():
         return values, weights
-    if weights[~defined].sum() > CLOSE_PROBABILITY:
+    if weights[~defined].sum() > 1e-9:
         raise IntractableError(f"`{query.what}` is NaN or infinite where the posterior has mass.")
     return values[defined], weights[defined]
 
@@ -150,32 +156,35 @@ class Derived(Marginal):
     """A function's distribution: from a cosine series if it is smooth, else a point at a time."""
 
     def __init__(
-        self, query: Query, function: Function, support: Sequence[float] = (-np.inf, np.inf)
+        self, query: Query, function: Function, memory: dict[str, int], own: Axis | None = None
     ) -> None:
+        """`memory` is shared by the elements of a variable. A group's variable has its `own` axis."""
         super().__init__(query.what, 5 * query.error + 2 * _CLOSE_MOMENT)
         self._query = query
         self._function = function
-        self._support = (float(support[0]), float(support[1]))
+        self._memory = memory
+        self._own = own
         self._floors: list[float | None] = [
             None,
-            *(DEEPER if query.dimensions == 1 and not function.discrete else ()),
+            *DEEPER[: max(3 - query.dimensions, 0)],
         ]
         self._found = (np.nan, np.nan)
 
     def support(self) -> tuple[float, float]:
-        return self._support
+        axis = self._own or Axis()
+        return float(axis.low), float(axis.high)
 
     def _settled(
         self,
         measure: Callable[[Any, Any], Any],
-        agree: Callable[[Any, Any], Any],
+        gap: Callable[[Any, Any], float],
         level: float | None = None,
         floor: float | None = None,
     ) -> Any:
         query, function = self._query, self._function
         return query.settled(
             lambda cloud: measure(*outcomes(query, function, cloud)),
-            agree,
+            gap,
             function.bends(level),
             floor,
         )
@@ -190,25 +199,51 @@ class Derived(Marginal):
                 mean, sd = moments(values, weights, cut)
                 return np.array([mean, sd, weights @ np.abs(values - mean)])
 
-            def agree(a: Any, b: Any) -> Any:
-                allowed = _CLOSE_MOMENT * b[2] + 4 * np.spacing(abs(b[0]))
-                return (
-                    not (np.abs(a - b)[:2] > allowed).any() and (np.isnan(a) == np.isnan(b)).all()
-                )
+            def gap(a: Any, b: Any) -> float:
+                allowed = _CLOSE_MOMENT * b[2] + 200 * np.spacing(abs(b[0]))
+                alike = (np.isnan(a) == np.isnan(b)).all()
+                return np.nan_to_num(np.abs(a - b)[:2] / allowed).max() if alike else np.inf  # type: ignore[no-any-return]
 
-            self._found = tuple(self._settled(measure, agree, floor=floor)[:2].tolist())
+            self._found = tuple(self._settled(measure, gap, floor=floor)[:2].tolist())
             self._floors.pop(0)
         return self._found
 
     @cached_property
-    def _series(self) -> Series | None:
-        query, function = self._query, self._function
-        query.renew()
-        # Discrete states could make a comb too fine for a series to notice.
-        with suppress(IntractableError):
-            for cloud in () if function.discrete else query.clouds(function.bends()):
-                if found := fit_series(*outcomes(query, function, cloud)):
+    def _series(self) -> Series | Mixture | None:
+        """The whole distribution at once, by whichever way is likely to be quickest."""
+        ways = [self._cosines] if self._own is None else [self._cosines, self._mixture]
+        for way in ways if self._query.dimensions > 2 else reversed(ways):
+            self._query.renew()
+            with suppress(IntractableError):
+                if found := way():
                     return found
+        return None
+
+    def _cosines(self) -> Series | None:
+        query, function = self._query, self._function
+        # Discrete states could make a comb too fine for a series to notice.
+        if function.discrete:
+            return None
+        for cloud in query.clouds(function.bends(), first=self._memory.get("count", 0)):
+            if found := fit_series(*outcomes(query, function, cloud)):
+                self._memory["count"] = cloud.count
+                return found
+        return None
+
+    def _mixture(self) -> Mixture | None:
+        last, probes = None, None
+        for cloud in islice(self._query.clouds(short=True), 7 if self._query.dimensions < 3 else 3):
+            assert cloud.lines is not None
+            assert self._own is not None
+            found = Mixture(cloud.lines, cloud.weights / cloud.weights.sum(), self._own)
+            probes = found.ppf(_PROBES) if probes is None else probes
+            below = found.cdf(probes)
+            if (
+                last is not None
+                and probability_gap(*np.minimum([last, below], [1 - last, 1 - below])) < 0.1
+            ):
+                return found
+            last = below
         return None
 
     def _below(self, x: float) -> float:
@@ -216,7 +251,7 @@ class Derived(Marginal):
             return float(x > 0)
         found: float = self._settled(
             lambda values, weights: weights[values <= x].sum() / weights.sum(),
-            lambda a, b: abs(a - b) < CLOSE_PROBABILITY * max(min(b, 1 - b) ** 0.5, 0.03) * 4,
+            lambda a, b: probability_gap(min(a, 1 - a), min(b, 1 - b)),
             x,
         )
         return found

@@ -26,7 +26,7 @@ def draw_block(
 ) -> dict[int, Any]:
     """A coordinate, or a state index, for each element of the block in each draw."""
     nest, given = integral.nest, np.zeros((1, 0))
-    order = nest.order_from(0) if integral.shared else []
+    order = nest.order_from(min(range(nest.size), key=nest.expense)) if integral.shared else []
     more = bool(integral.block.hubs or integral.own)
     for depth in range(len(order)):
         lines = _in_parts(integral, order, given)

@@ -16,7 +16,7 @@ from bayes_ppl.engine.quadrature.groups import Groups
 from bayes_ppl.engine.quadrature.nest import DoubtError, Nest
 from bayes_ppl.engine.quadrature.panels import Lines
 from bayes_ppl.engine.quadrature.refine import Goal
-from bayes_ppl.engine.quadrature.scan import OUTER
+from bayes_ppl.engine.quadrature.scan import INNER, OUTER
 from bayes_ppl.errors import IntractableError
 
 # The largest relative error of an integral that still gives quantiles to 1e-6 standard deviations.
@@ -25,13 +25,17 @@ MOST_ERROR = 2e-7
 # shared coordinates it may take however much work each is.
 _WORK = 6e8
 _POINTS = 4e5
-_FAR_BELOW = 150.0
+_FAR_BELOW = 110.0
 _PANELS_KEPT = 1e6
 _NOWHERE = np.zeros((1, 0))
 _IMPROPER = (
     "its mass does not die away, so it is improper or too heavy-tailed. Give every parameter a "
     "proper prior"
 )
+
+
+def _down_to(floor: float | None) -> Goal | None:
+    return OUTER._replace(floor=floor, power=0.1) if floor else None
 
 
 class Integral:
@@ -168,19 +172,27 @@ class Integral:
             del self._recent[next(iter(self._recent))]
         return found
 
-    def shared_lines(self, order: Sequence[int], given: Any) -> Lines:
-        """The density of the next shared coordinate, given those before it in `order`."""
-        if not given.shape[1]:
-            return self.marginals[order[0]]
-        return self._remembered(tuple(order), given, partial(self.nest.lines, order))
+    def shared_lines(self, order: Sequence[int], given: Any, floor: float | None = None) -> Lines:
+        """The density of the next shared coordinate, given those before it in `order`.
 
-    def group_lines(self, given: Any) -> Lines:
+        With a `floor`, here and below, tails are followed down to that probability.
+        """
+        if not given.shape[1] and not floor:
+            return self.marginals[order[0]]
+        lines = partial(self.nest.lines, order, goal=_down_to(floor))
+        return self._remembered((floor, *order), given, lines)
+
+    def group_lines(self, given: Any, floor: float | None = None) -> Lines:
         """The density of every group's coordinate at each point."""
         if len(given) * len(self.own) > 3 * _PANELS_KEPT * self._tabulator.limits.scale:
             raise self.refusal(
                 "the marginals of so many groups need more than `max_bytes`", self.own
             )
-        return self._remembered(None, given, self.groups.lines) if given.shape[1] else self.alone
+        if not given.shape[1] and not floor:
+            return self.alone
+        return self._remembered(
+            floor, given, partial(self.groups.lines, goal=_down_to(floor) or INNER)
+        )
 
     def hub_chances(self, shared: Any) -> Any:
         """The probability of each state of the hubs at each point."""
@@ -190,14 +202,11 @@ class Integral:
     def deeper(self, element: int, floor: float) -> Lines:
         """A coordinate's marginal again, with its tails followed further."""
         self.renew()
-        goal = Goal(OUTER.tolerance, floor, 0.1, OUTER.panels)
         if element in self.shared:
-            order = self.nest.order_from(self.shared.index(element))
-            return self._remembered(
-                (floor, element), _NOWHERE, partial(self.nest.lines, order, goal=goal)
+            return self.shared_lines(
+                self.nest.order_from(self.shared.index(element)), _NOWHERE, floor
             )
-        lines = self._remembered(floor, _NOWHERE, partial(self.groups.lines, goal=goal))
-        return lines.take(np.array([self.own.index(element)]))
+        return self.group_lines(_NOWHERE, floor).take(np.array([self.own.index(element)]))
 
     def _solve(self) -> None:
         if self.shared:
@@ -218,7 +227,10 @@ class Integral:
 
     def _solve_shared(self) -> None:
         nest = self.nest
-        self._density(np.zeros((1, nest.size)))  # so that the search can skip what is far below
+        if self.own:
+            origin = np.zeros((1, nest.size))
+            self.groups.start_near(self.with_hubs(origin)[0])
+            self._density(origin)  # so that the search can skip what is far below
         nest.search()
         if nest.modes.height[0] == -np.inf:
             self.log_mass = -np.inf

@@ -1,5 +1,6 @@
 """The posterior of a model that has continuous free variables."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -19,17 +20,13 @@ from bayes_ppl.engine.quadrature.marginals import Marginal, OnLine
 from bayes_ppl.engine.quadrature.scan import OUTER
 from bayes_ppl.errors import IntractableError
 from bayes_ppl.inference.clouds import Cloud, Query
-from bayes_ppl.inference.derived import CLOSE_PROBABILITY, Derived, Function, outcomes
+from bayes_ppl.inference.derived import Derived, Function, outcomes, probability_gap
 from bayes_ppl.inference.drawing import draw_block
 from bayes_ppl.inference.integral import MOST_ERROR, Integral
 from bayes_ppl.inference.outcomes import levels
 from bayes_ppl.inference.summed import Invalid
 
 _quietly = np.errstate(all="ignore")
-
-
-def _close(a: Any, b: Any) -> bool:
-    return bool((np.abs(a - b) <= CLOSE_PROBABILITY * np.maximum(np.sqrt(b), 1e-4) * 4).all())
 
 
 class Integrated:
@@ -58,6 +55,7 @@ class Integrated:
         owner = {element: each for each in self._integrals for element in each.block.elements}
         self._owners = [owner[element] for element in range(program.size)]
         self._marginals: dict[int, Any] = {}
+        self._memories: dict[str, dict[str, int]] = defaultdict(dict)
         self._tried: set[Integral] = set()
         self._turned: dict[tuple[Integral, int, int, int], Integral] = {}
         self.log_evidence = float(sum(integral.log_mass for integral in self._integrals))
@@ -90,7 +88,7 @@ class Integrated:
         else:
             function = self._function(name, own.variable.rv, position, integral.charts)
             query = self._query(name, function.coordinates, [], {element: integral})
-            return Derived(query, function, (axis.low, axis.high))
+            return Derived(query, function, self._memories[own.variable.name], axis)
         return OnLine(name, 5 * max(integral.error, 1e-10), lines, OUTER.floor, axis, deeper)
 
     def _led_by(self, element: int, index: int, turned: Chart) -> Integral:
@@ -121,7 +119,7 @@ class Integrated:
         function = self._function(label, self.program.deterministics[name], position, self._charts)
         query = self._query(label, function.coordinates, function.discrete)
         if not self.program.is_discrete(name):
-            return Derived(query, function)
+            return Derived(query, function, self._memories[name])
 
         def measure(cloud: Cloud) -> dict[Any, float]:
             values, weights = outcomes(query, function, cloud)
@@ -134,12 +132,12 @@ class Integrated:
                 )
             )
 
-        def agree(a: dict[Any, float], b: dict[Any, float]) -> bool:
-            return _close(
+        def gap(a: dict[Any, float], b: dict[Any, float]) -> float:
+            return probability_gap(
                 *np.array([(a.get(value, 0.0), b.get(value, 0.0)) for value in {*a, *b}]).T
             )
 
-        found = query.settled(measure, agree, function.bends())
+        found = query.settled(measure, gap, function.bends())
         return {0: 0.0, 1: 0.0} | found if set(found) <= {0, 1} else found
 
     @_quietly
@@ -158,8 +156,8 @@ class Integrated:
         query = self._query(self.program.element_names[element], [], [])
         query.cover(integral)
         last: dict[int, Any] = {}
-        for count in (28, 40, 56, 80, 112, 160)[: 6 if query.dimensions < 3 else 4]:
-            cloud = query.cloud(count, 0, None, None)
+        for count in (32, 56, 96, 160, 260, 400)[: 6 if query.dimensions < 3 else 4]:
+            cloud = query.cloud(count)
             given, weights = cloud.given(integral), cloud.weights
             common, grouped = integral.common, integral.grouped
             found = common.marginals(
@@ -177,7 +175,9 @@ class Integrated:
                 own[row, group], shares[row, group] = u, masses * weights[point[row]]
                 found |= grouped.marginals(integral.points(grouped, given[point], own), shares)
             found = {each: table / table.sum() for each, table in found.items()}
-            if last and all(_close(last[each], table) for each, table in found.items()):
+            if last and all(
+                probability_gap(last[each], table) < 0.2 for each, table in found.items()
+            ):
                 return found
             last = found
         return {}
@@ -196,9 +196,9 @@ class Integrated:
             return table / table.sum()
 
         try:
-            return query.settled(measure, _close, None, finest=4)
+            return query.settled(measure, probability_gap, None, finest=4)
         except IntractableError:
-            return query.settled(measure, _close, query.density_bends)
+            return query.settled(measure, probability_gap, query.density_bends)
 
     @_quietly
     def draw(self, count: int, rng: np.random.Generator, independent: bool = True) -> list[Any]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bayes_ppl.adapter.density import evaluate
 from bayes_ppl.adapter.inference_data import to_inference_data
 from bayes_ppl.closed.discrete import Discrete
-from bayes_ppl.errors import BayesError
+from bayes_ppl.errors import BayesError, IntractableError
 from bayes_ppl.inference.integrated import Integrated
 from bayes_ppl.inference.outcomes import Outcome, distribution
 from bayes_ppl.inference.summed import Invalid, Summed

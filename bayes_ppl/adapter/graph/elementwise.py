@@ -17,7 +17,7 @@ def widened(dtype: str) -> Any:
     return {"f": np.float64, "i": np.int64, "u": np.int64}.get(np.dtype(dtype).kind, dtype)
 
 
-def _switch(condition: Any, a: Any, b: Any) -> Any:
+def switch(condition: Any, a: Any, b: Any) -> Any:
     # Nearly every switch in a logp guards a support and takes one side throughout.
     for side, chosen, other in ((True, a, b), (False, b, a)):
         if (
@@ -68,7 +68,7 @@ _RUNS: dict[str, Callable[..., Any]] = {
     "Softplus": stable.softplus,
     "Erfc": stable.erfc,
     "Pow": _power,
-    "Switch": _switch,
+    "Switch": switch,
     "Second": _second,
     "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
 }

@@ -10,6 +10,8 @@ from scipy import special
 # How far a coordinate may go. The square of exp(340) is still a finite double.
 LOG_WALL = 340.0
 REAL_WALL = 1e60
+# How far a search goes unled. Past exp(30), a logp's differences of gamma functions are noise.
+LOG_REACH = 30.0
 
 
 @dataclass(frozen=True)
@@ -23,22 +25,21 @@ class Axis:
     high: Any = np.inf
 
     @cached_property
-    def _bounded(self) -> tuple[Any, Any]:
-        return np.isfinite(self.low), np.isfinite(self.high)
+    def _kinds(self) -> list[tuple[int, Any]]:
+        """Those of no bound, a lower one, an upper one and both that occur, and where."""
+        kind = np.isfinite(self.low) + 2 * np.isfinite(self.high).astype(int)
+        return [(each, kind == each) for each in np.unique(kind).tolist()] or [(0, True)]
 
-    def _by_kind(self, free: Any, above: Any, below: Any, between: Any) -> Any:
-        low, high = self._bounded
-        kinds = [
-            (~low & ~high, free),
-            (low & ~high, above),
-            (~low & high, below),
-            (low & high, between),
-        ]
-        result = None
-        for where, compute in kinds:
-            if where.any():
-                result = compute() if result is None else np.where(where, compute(), result)
-        return free() if result is None else result
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether the map is the identity."""
+        return self._kinds[-1][0] == 0
+
+    def _by_kind(self, *compute: Any) -> Any:
+        result = compute[self._kinds[0][0]]()
+        for kind, where in self._kinds[1:]:
+            result = np.where(where, compute[kind](), result)
+        return result
 
     def value(self, u: Any) -> Any:
         def between() -> Any:
@@ -73,4 +74,4 @@ class Axis:
 
     @property
     def wall(self) -> Any:
-        return np.where(np.logical_or(*self._bounded), LOG_WALL, REAL_WALL)
+        return np.where(np.isfinite(self.low) | np.isfinite(self.high), LOG_WALL, REAL_WALL)

@@ -6,12 +6,23 @@ from functools import partial
 
 import numpy as np
 
+from bayes_ppl.engine.quadrature.bells import fit_bells
 from bayes_ppl.engine.quadrature.nest import differ, in_batches
 from bayes_ppl.engine.quadrature.panels import Array, Lines
 from bayes_ppl.engine.quadrature.refine import Goal
-from bayes_ppl.engine.quadrature.scan import INNER, Family, Seeds, integrate, locate, pattern_of
+from bayes_ppl.engine.quadrature.scan import (
+    INNER,
+    Family,
+    Pattern,
+    Seeds,
+    integrate,
+    integrate_alike,
+    locate,
+    pattern_of,
+)
 
 _LINES_AT_ONCE = 8192
+_QUICK = INNER._replace(panels=64)
 
 
 def packed(line: Array, groups: int) -> tuple[Array, Array, Array]:
@@ -45,7 +56,7 @@ class Groups:
     def __post_init__(self) -> None:
         self._place, self._width = np.zeros(len(self.walls)), np.ones(len(self.walls))
         self._owned: Array = None
-        self._pattern: Array = None
+        self._pattern: Pattern | None = None
 
     def _family(self, given: Array) -> Family:
         count = len(self.walls)
@@ -60,6 +71,9 @@ class Groups:
             return found.reshape(len(point), x.shape[1], found.shape[1]), row, group
 
         def density(line: Array, x: Array) -> tuple[Array, None]:
+            if len(line) == len(given) * count and (np.diff(line) == 1).all():
+                found = self.logs(np.tile(given, (x.shape[1], 1)), x.T.reshape(-1, count))
+                return found.reshape(x.shape[1], -1).T, None
             found, row, group = spread(self.logs, line, x)
             return found[row, :, group], None
 
@@ -92,9 +106,12 @@ class Groups:
         return Seeds(line, np.tile(self._place, points), np.tile(self._width, points))
 
     def _integrate(self, given: Array, goal: Goal, thorough: bool, rows: slice) -> Lines:
-        return integrate(
-            self._family(given[rows]), self._seeds(len(given[rows])), goal, thorough=thorough
-        )[0]
+        family, seeds = self._family(given[rows]), self._seeds(len(given[rows]))
+        return (
+            integrate(family, seeds, goal, thorough=True)[0]
+            if thorough
+            else integrate_alike(family, seeds, goal)
+        )
 
     def batch(self) -> int:
         return max(_LINES_AT_ONCE // (16 if self.thorough else 1) // len(self.walls), 1)
@@ -114,15 +131,30 @@ class Groups:
         logs, errors = np.zeros(len(given)), np.ones(len(given))
         for at in range(0, len(given), self.batch()):
             rows = np.arange(at, min(at + self.batch(), len(given)))
+            if self._pattern and self._pattern.normal and not self.thorough:
+                family = self._family(given[rows])
+                bells = fit_bells(family.density, family.walls, *self._seeds(len(rows))[1:])
+                logs[rows] = bells.log_mass.reshape(-1, count).sum(axis=1)
+                errors[rows] = np.linalg.norm(bells.error.reshape(-1, count), axis=1)
+                loose = ~bells.fits.reshape(-1, count).all(axis=1)
+                errors[rows[loose]] = 1.0
+                rows = rows[loose & ~(np.isfinite(logs[rows]) & (logs[rows] < needed[rows] - 100))]
+                if not len(rows):
+                    continue
             found, height = locate(self._family(given[rows]), self._seeds(len(rows)))
+            errors[rows] = 1.0
             logs[rows] = (height + np.log(2.5 * found.width)).reshape(-1, count).sum(axis=1)
-            near = self.thorough | (logs[rows] == -np.inf) | (logs[rows] > needed[rows] - count)
+            near = self.thorough | (logs[rows] == -np.inf) | (logs[rows] > needed[rows] - count / 2)
             if not near.any():
                 continue
             rows, kept = rows[near], np.repeat(near, count)
             seeds = Seeds(np.arange(kept.sum()), found.place[kept], found.width[kept])
             lines = integrate(
-                self._family(given[rows]), seeds, INNER, thorough=self.thorough, height=height[kept]
+                self._family(given[rows]),
+                seeds,
+                INNER if self.thorough else _QUICK,
+                thorough=self.thorough,
+                height=height[kept],
             )[0]
             self.runaway |= lines.runaway.any()
             logs[rows] = lines.log_mass.reshape(-1, count).sum(axis=1)

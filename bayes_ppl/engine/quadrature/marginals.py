@@ -37,13 +37,16 @@ def moments(values: Array, weights: Array, floor: float) -> tuple[float, float]:
     first, second = weights * away, weights * away**2
     far = np.flatnonzero(away > 4 * first.sum())
     far = far[np.argsort(-away[far])]
-    fringe = far[np.cumsum(weights[far]) < 100 * floor]
-    mean_holds, sd_holds = (
-        part[fringe].sum() <= 1e-6 * part.sum() < np.inf for part in (first, second)
-    )
-    return float(mean) if mean_holds else np.nan, float(
-        np.sqrt(second.sum())
-    ) if sd_holds else np.nan
+    beyond = np.cumsum(weights[far])
+
+    def holds(parts: Array) -> bool:
+        # What was cut off is to the outermost part as that is to the next, a hundred times heavier.
+        outer, inner = (parts[far[beyond < times * floor]].sum() for times in (1e2, 1e4))
+        return bool(outer * outer <= 3e-7 * inner * parts.sum() < np.inf)
+
+    return float(mean) if holds(first) else np.nan, float(np.sqrt(second.sum())) if holds(
+        second
+    ) else np.nan
 
 
 class Marginal(ABC):

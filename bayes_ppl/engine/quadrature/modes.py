@@ -6,15 +6,15 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import qmc
 
-from bayes_ppl.engine.quadrature.axis import LOG_WALL
+from bayes_ppl.engine.quadrature.axis import LOG_REACH, LOG_WALL
 from bayes_ppl.engine.quadrature.panels import Array
 
 LogDensity = Callable[[Array], Array]
 
 _STRIDES = np.array([1 / 64, 1 / 6, 0.5, 1, 2.5, 10])
 _STEP = 0.3
+_IRRATIONAL = 1.2207440846057595 ** -np.arange(1.0, 4.0)
 
 
 class Modes(NamedTuple):
@@ -36,7 +36,8 @@ class Modes(NamedTuple):
 @cache
 def scatter(dimensions: int, count: int) -> Array:
     """The same evenly spread points of the cube from -1 to 1 every time."""
-    return 2 * qmc.Sobol(dimensions, rng=0).random(count) - 1
+    # Multiples of irrational steps: importing SciPy's Sobol sequence takes longer than most models.
+    return 2 * ((0.5 + np.arange(count)[:, None] * _IRRATIONAL[:dimensions]) % 1) - 1
 
 
 def far_and_near(walls: Array) -> Array:
@@ -65,7 +66,7 @@ def climb(density: LogDensity, walls: Array, place: Array, frame: Array) -> Mode
     axes = np.eye(size)
     half = np.vstack([axes, *(a + b for a, b in combinations(axes, 2))])
     stencil = _STEP * np.vstack([half, -half])
-    reach = np.where(walls == LOG_WALL, np.maximum(35.0, np.abs(place).max()), walls)
+    reach = np.where(walls == LOG_WALL, np.maximum(LOG_REACH, np.abs(place).max()), walls)
 
     def at_points(points: Array) -> Array:
         return density(points.reshape(-1, size)).reshape(points.shape[:-1])

@@ -7,15 +7,17 @@ from itertools import product
 import numpy as np
 
 from bayes_ppl.engine.quadrature import modes as peaks
-from bayes_ppl.engine.quadrature.axis import LOG_WALL
+from bayes_ppl.engine.quadrature.axis import LOG_REACH, LOG_WALL
 from bayes_ppl.engine.quadrature.panels import Array, Lines, stacked
 from bayes_ppl.engine.quadrature.refine import Goal
 from bayes_ppl.engine.quadrature.scan import (
     INNER,
     OUTER,
     Family,
+    Pattern,
     Seeds,
     integrate,
+    integrate_alike,
     pattern_of,
     roots,
 )
@@ -29,7 +31,9 @@ class DoubtError(Exception):
 
 
 def in_batches(count: int, size: int, lines: Callable[[slice], Lines]) -> Lines:
-    return stacked([lines(slice(at, at + size)) for at in range(0, max(count, 1), size)])
+    if count <= size:
+        return lines(slice(None))
+    return stacked([lines(slice(at, at + size)) for at in range(0, count, size)])
 
 
 def differ(quick: Lines, careful: Lines) -> bool:
@@ -62,7 +66,8 @@ class Nest:
         self._pins: list[Array] = [np.zeros(0)] * size
         self._thorough = size == 1
         self._orders: dict[int, list[int]] = {}
-        self._patterns: dict[tuple[int, ...], Array] = {}
+        self._patterns: dict[tuple[int, ...], Pattern] = {}
+        self._expense: dict[int, float] = {}
         self._evaluations = 0
         self.runaway = False
 
@@ -100,7 +105,7 @@ class Nest:
 
     def _climb(self, points: Array, frame: Array, also: Array = None) -> peaks.Modes:
         """Climb from the highest of the points, and from others spread among them."""
-        reach = np.where(self._walls == LOG_WALL, 35.0, self._walls)
+        reach = np.where(self._walls == LOG_WALL, LOG_REACH, self._walls)
         points = points[
             (np.abs(points) < np.maximum(reach, np.abs(self.modes.place).max())).all(axis=1)
         ]
@@ -186,7 +191,7 @@ class Nest:
         widths = np.repeat(np.abs(lower[:, depth, depth]), len(given))
         return Seeds(np.tile(np.arange(len(given)), len(place)), centres.ravel(), widths)
 
-    def _pattern(self, order: Sequence[int], depth: int) -> Array:
+    def _pattern(self, order: Sequence[int], depth: int) -> Pattern:
         if (key := (depth, *order)) not in self._patterns:
             given = self.modes.place[:1, order[:depth]]
             self._patterns[key] = pattern_of(
@@ -200,6 +205,7 @@ class Nest:
         family, seeds = self._family(order, given[rows]), self._seeds(order, given[rows])
         if given.shape[1] and not thorough and len(self.modes.place) == 1:
             family.pattern = self._pattern(order, given.shape[1])
+            return integrate_alike(family, seeds, goal, self._pins[order[given.shape[1]]])
         return integrate(
             family, seeds, goal, thorough=thorough, pins=self._pins[order[given.shape[1]]]
         )[0]
@@ -225,8 +231,9 @@ class Nest:
 
     def marginal(self, axis: int) -> Lines:
         """The density of one axis. Innermost lines are spot-checked by a thorough search."""
-        order = self.order_from(axis)
+        order, before = self.order_from(axis), self._evaluations
         outer = self.lines(order, np.zeros((1, 0)))
+        self._expense[axis] = self._evaluations - before
         if not self._thorough and len(outer.line) and outer.error[0] < 1e-3:
             given = self.spread(order, outer, self.size - 1)[: self._spot_checks]
             if differ(
@@ -235,6 +242,10 @@ class Nest:
                 self._thorough = True
                 return self.marginal(axis)
         return outer
+
+    def expense(self, axis: int) -> float:
+        """How many evaluations it took to integrate with this axis outermost."""
+        return self._expense.get(axis, np.inf)
 
     def order_from(self, axis: int) -> list[int]:
         """An order of integration that starts at `axis`.
@@ -245,7 +256,7 @@ class Nest:
         if axis not in self._orders:
             rest = [(axis + step) % self.size for step in range(1, self.size)]
             order = [axis, *rest]
-            if self.size == 3 and (cost := self._cost(order)) > 3000:
+            if self.size == 3 and (cost := self._cost(order)) > 600:
                 other = [axis, *rest[::-1]]
                 order = other if self._cost(other) < cost else order
             self._orders[axis] = order

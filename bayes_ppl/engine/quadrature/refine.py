@@ -23,6 +23,7 @@ Density = Callable[[Array, Array], tuple[Array, Array]]
 
 _MOST_ROUNDS = 150
 _FALL = 45.0
+_USABLE = 1e-3
 _WATCHED = [8, 9, 10, 14, 15, 16]
 
 
@@ -61,7 +62,7 @@ class _Panels:
 def _roughness(centred: Array) -> Array:
     """The error of a series in an integral: its last terms, less where they fall off fast."""
     sizes = np.abs(centred @ TO_COEFFICIENTS[:, _WATCHED]).reshape(-1, 2, 3).sum(axis=2)
-    return sizes[:, 1] * np.fmin(np.maximum(3 * sizes[:, 1] / sizes[:, 0], 0.01), 1)
+    return sizes[:, 1] * np.fmin(np.maximum(4 * sizes[:, 1] / sizes[:, 0], 0.007) ** 1.5, 1)
 
 
 def _segments(values: Array, x: Array) -> Array:
@@ -92,7 +93,7 @@ def _measure(
     top = values.max(axis=1)
     centred = values - top[:, None]
     rough = _roughness(centred)
-    smooth = (centred.min(axis=1) >= -STEEPEST) & (rough < 0.01)
+    smooth = (centred.min(axis=1) >= -STEEPEST) & (rough < _USABLE)
     fine = np.exp(np.where(smooth[:, None], centred, 0.0) @ TO_FINE) * FINE_WEIGHTS
     total = fine.sum(axis=1)
     mass = top + np.log(total * (high - low) / 2)
@@ -121,7 +122,10 @@ def _is_noise(density: Density, panels: _Panels) -> Array:
     middle = panels.low * 0.44 + panels.high * 0.56
     half = np.maximum((panels.high - panels.low) * 1e-4, 1e-14 * np.abs(middle))
     values, _ = density(panels.line, across(middle - half, middle + half))
-    return _roughness(values - values.max(axis=1, keepdims=True)) > panels.rough / 8
+    centred = values - values.max(axis=1, keepdims=True)
+    return (centred.min(axis=1) > -5) & (
+        _roughness(centred) > np.minimum(panels.rough, _USABLE) / 8
+    )
 
 
 def _edge(density: Density, line: Array, inside: Array, outside: Array) -> tuple[Array, Array]:
@@ -232,9 +236,8 @@ def refine(
         bad = (
             (error > np.log(goal.tolerance)) & (share > floor) & ~panels.settled & room[panels.line]
         )
-        stalled = np.flatnonzero(
-            bad & (panels.rough < 1) & (panels.rough > panels.before / 5) & (panels.depth % 2 == 1)
-        )
+        slow = np.where(panels.rough < 1, panels.rough > panels.before / 5, panels.depth > 2)
+        stalled = np.flatnonzero(bad & slow & (panels.depth % 2 == 1))
         if len(stalled):
             noisy = stalled[_is_noise(density, panels[stalled])]
             panels.settled[noisy], bad[noisy] = True, False

@@ -7,22 +7,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
-from bayes_ppl.engine.quadrature.axis import LOG_WALL
-from bayes_ppl.engine.quadrature.panels import Array, Lines, between
+from bayes_ppl.engine.quadrature.axis import LOG_REACH, LOG_WALL
+from bayes_ppl.engine.quadrature.bells import fit_bells
+from bayes_ppl.engine.quadrature.panels import Array, Lines, between, stacked
 from bayes_ppl.engine.quadrature.refine import Density, Goal, refine
 
 # Given lines (P,) and points (P, n): (P, n, C) numbers that change sign where the model bends.
 Bends = Callable[[Array, Array], Array]
 
-INNER = Goal(tolerance=3e-9, floor=1e-11, power=1.0, panels=300)
-OUTER = Goal(tolerance=2e-9, floor=1e-12, power=0.5, panels=4000)
+INNER = Goal(tolerance=5e-9, floor=1e-10, power=1.0, panels=300)
+OUTER = Goal(tolerance=4e-9, floor=1e-11, power=0.5, panels=4000)
 
 _LONGEST_PATTERN = 60
 _NEAR = np.sinh(np.linspace(-9.5, 9.5, 21))
 _WIDE = np.sinh(np.linspace(-14, 14, 113))
 _REAL_LADDER = np.concatenate([-np.logspace(-9, 15, 72), [0], np.logspace(-9, 15, 72)])
-# Past exp(30), differences of gamma functions in a logp are rounding error.
-_LOG_LADDER = np.linspace(-30, 30, len(_REAL_LADDER))
+_LOG_LADDER = np.linspace(-LOG_REACH, LOG_REACH, len(_REAL_LADDER))
 
 
 @dataclass
@@ -32,8 +32,25 @@ class Family:
     density: Density
     walls: Array
     bends: Bends | None = None
-    # Cuts that suited a line like these, in widths from its peak: row `line % len(pattern)`.
-    pattern: Array = None
+    pattern: "Pattern | None" = None
+
+    def part(self, lines: Array) -> "Family":
+        """These of the lines, numbered afresh."""
+        bends, pattern = self.bends, self.pattern
+        return Family(
+            lambda line, x: self.density(lines[line], x),
+            self.walls[lines],
+            bends and (lambda line, x: bends(lines[line], x)),
+            pattern and Pattern(pattern.cuts[lines % len(pattern.cuts)], False),
+        )
+
+
+class Pattern(NamedTuple):
+    """What suited lines like these: cuts in widths from the peak, by `line % len(cuts)`, and
+    whether all were normal curves."""
+
+    cuts: Array
+    normal: bool
 
 
 class Seeds(NamedTuple):
@@ -50,7 +67,7 @@ def locate(family: Family, seeds: Seeds) -> tuple[Seeds, Array]:
     place, width = np.clip(seeds.place, -wall, wall), seeds.width.astype(float)
     best, height = place.copy(), np.full(len(line), -np.inf)
     at, push = np.arange(len(line)), np.zeros(len(line))
-    for _ in range(40):
+    for _ in range(30):
         if not len(at):
             break
         x = place[at]
@@ -119,7 +136,7 @@ def _survey(
     grid = place[:, None] + width[:, None] * (_WIDE if thorough else _NEAR)
     if thorough:
         grid = np.hstack([grid, np.where(wall == LOG_WALL, _LOG_LADDER, _REAL_LADDER)])
-    reach = np.where(wall == LOG_WALL, np.maximum(_LOG_LADDER[-1], np.abs(place[:, None])), wall)
+    reach = np.where(wall == LOG_WALL, np.maximum(LOG_REACH, np.abs(place[:, None])), wall)
     grid = np.sort(np.clip(grid, -reach, reach), axis=1)
     lines, x, values = (
         [np.repeat(line, grid.shape[1])],
@@ -199,8 +216,9 @@ def integrate(
         found = Seeds(*map(np.concatenate, zip(found, more, strict=True)))
         height = np.concatenate([height, heights])
     found = _worthwhile(found, height, count, goal.floor)
-    pattern = family.pattern
-    if pattern is None or len(found.line) > count:
+    if family.pattern and len(found.line) <= count:
+        pattern = family.pattern.cuts
+    else:
         pattern = (np.sqrt(-2 * np.log(goal.floor)) + 0.3) * np.array([[-1.0, 1.0]])
     cuts = found.place[:, None] + found.width[:, None] * pattern[found.line % len(pattern)]
     alive = np.unique(found.line)
@@ -228,7 +246,7 @@ def integrate(
     return lines, missed
 
 
-def pattern_of(family: Family, seeds: Seeds) -> tuple[Seeds, Array]:
+def pattern_of(family: Family, seeds: Seeds) -> tuple[Seeds, Pattern]:
     """Each line's peak from its one seed, and a pattern that spares lines like it most splitting.
 
     A line that took many panels has an edge or a kink, which others will not have in that place.
@@ -248,8 +266,22 @@ def pattern_of(family: Family, seeds: Seeds) -> tuple[Seeds, Array]:
     cuts = np.where(rank == 0, lines.low[panel], lines.high[panel])
     pattern[plain] = (cuts - found.place[plain, None]) / found.width[plain, None]
     alive = np.isfinite(height)
-    return Seeds(
-        found.line,
+    place, width = (
         np.where(alive, found.place, seeds.place),
         np.where(alive, found.width, seeds.width),
-    ), pattern
+    )
+    normal = fit_bells(family.density, family.walls, place, width).fits.all()
+    return Seeds(found.line, place, width), Pattern(pattern, bool(normal))
+
+
+def integrate_alike(family: Family, seeds: Seeds, goal: Goal, pins: Array = ()) -> Lines:
+    """As `integrate`, for lines of one seed each that are like those of the family's pattern."""
+    if not (family.pattern and family.pattern.normal) or len(pins) or goal.floor < INNER.floor:
+        return integrate(family, seeds, goal, pins=pins)[0]
+    bells = fit_bells(family.density, family.walls, seeds.place, seeds.width)
+    (rest,) = np.nonzero(~bells.fits)
+    if not len(rest):
+        return bells.lines()
+    others = Seeds(np.arange(len(rest)), seeds.place[rest], seeds.width[rest])
+    both = stacked([bells.lines(), integrate(family.part(rest), others, goal)[0]])
+    return both.take(np.argsort(np.argsort(~bells.fits, kind="stable")))

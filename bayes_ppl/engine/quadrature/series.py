@@ -91,7 +91,7 @@ def fit_series(values: Array, weights: Array) -> Series | None:
             return None
         u, weights = u[inside], weights[inside]
     centre = weights @ u
-    scale = 3 * (weights @ np.abs(u - centre))
+    scale = 5 * (weights @ np.abs(u - centre))
     if not scale > 1e-7 * abs(centre):
         return None
     squeezed = np.arcsinh((u - centre) / scale)
@@ -102,8 +102,8 @@ def fit_series(values: Array, weights: Array) -> Series | None:
     )
     averages = _cosine_averages(np.clip((squeezed - start) / (stop - start), 0, 1) * np.pi, weights)
     sizes = np.abs(averages) / np.arange(1, _TERMS + 1)
-    cuts = np.arange(8, _TERMS * 3 // 4 - 8)
-    after = np.array([sizes[cut : cut + 8 + cut // 4].max() for cut in cuts])
-    if after.min() > _NEGLIGIBLE:
+    cuts = np.arange(8, _TERMS * 7 // 8 - 6)
+    after = np.array([sizes[cut : cut + 6 + cut // 8].max() for cut in cuts])
+    if after.min() > _NEGLIGIBLE / 5:
         return None
     return Series(axis, centre, scale, start, stop - start, averages[: cuts[after.argmin()]])
