@@ -36,7 +36,7 @@ class Block:
 def find_blocks(
     scopes: Sequence[Scope], charts: Mapping[int, Chart], sizes: Sequence[int], limits: Limits
 ) -> list[Block]:
-    """The blocks. The first has nothing shared: it gathers all the parts of one coordinate or none."""
+    """The blocks. The first has nothing shared: it has all parts of one coordinate or none."""
     rows: dict[int, Scope] = {}
     coordinates = set()
     for each in charts.values():

@@ -135,7 +135,7 @@ def chart(program: Program, variable: Variable) -> Chart:
                 f"`{name}` has a {kind} transform, which `exact` cannot integrate over."
             )
         for bound, holds in ((lower, pt.ge), (upper, pt.le)):
-            found = (
+            found: Any = (
                 bound
                 if np.isscalar(bound) or bound is None
                 else program.reader.read(pt.as_tensor(bound))

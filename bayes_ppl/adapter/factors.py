@@ -110,7 +110,7 @@ class Tabulator:
         return [pair for pair in zip(layout.scopes, tables, strict=True) if pair[1].any()]
 
     def _factors(self, term: Term, layout: Layout, power: Any) -> list[Factor]:
-        events, failed = Run(), set()
+        events, failed = Run(), set[int]()
 
         def columns(outputs: list[Any]) -> Any:
             failed.update(at for at, guard in enumerate(outputs) if at and not guard.all())

@@ -217,7 +217,7 @@ class Program:
 
     def _density(self, rv: Any, role: Role) -> Term:
         op = rv.owner.op
-        if logp.is_standard(type(op)):
+        if logp.is_standard(op.__class__):
             variables = [rv, *rv.owner.inputs[2:]]
             inputs = [self.reader.read(variable) for variable in variables]
             # TruncatedNormal's logp looks for a constant infinite bound while it is being built.

@@ -63,7 +63,7 @@ class _Bundle:
 
 
 class Surface:
-    """The log density of a block in unconstrained coordinates, with discrete elements summed out.
+    """A block's log density in unconstrained coordinates, with discrete elements summed out.
 
     Results have a column for each group and a last one for the rest. With `grouped`, it is the
     density of only the terms that involve a group's continuous coordinate; otherwise of the rest.
@@ -307,7 +307,7 @@ class Surface:
         return result
 
     def marginals(self, points: Points, weights: Any) -> dict[int, Any]:
-        """For each summed element, its conditional distributions averaged with weights (B, groups)."""
+        """Each summed element's conditional distributions, averaged with weights (B, groups)."""
         totals: dict[tuple[int, int], Any] = defaultdict(float)
         for rows, part in self._chunks(points) if self._bundles else ():
             tables = self._evaluate(part)[1]
@@ -337,7 +337,7 @@ class Surface:
             members.index(e)
             for e in self._tabulator.limits.plan(scopes, self._tabulator.sizes).order
         ]
-        parts = []
+        parts: list[Any] = []
         for _, part in self._chunks(points):
             together = np.zeros([*(bundle.sizes[at] for at in scope), len(part.shared)])
             factors = [*self._factors(bundle, self._evaluate(part)[1], row), (scope, together)]

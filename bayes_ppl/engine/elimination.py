@@ -120,7 +120,7 @@ class Elimination:
                 else table.reshape(*[sizes[at] if at in places else 1 for at in scope], *tail)
                 for places, table, _ in bucket
             ]
-            logged = any([entry[2] for entry in bucket])
+            logged = True in [entry[2] for entry in bucket]
         self._scopes.append(scope)
         if not logged:
             try:
@@ -154,7 +154,7 @@ class Elimination:
         batch = [-1] * len(self._tail)
         with np.errstate(under="ignore"):
             for at in reversed(range(len(scopes))):
-                rest, above = scopes[at][1:], 1.0
+                rest, above = scopes[at][1:], np.ones(())
                 if rest:
                     above = _summed(tables[rest[0]], scopes[rest[0]] + batch, rest + batch)
                 tables[at] = tables[at] * (above / np.maximum(self._messages.pop(), _TINY))
@@ -166,9 +166,9 @@ class Elimination:
         table = self._tables[self._position[variable]]
         if table.ndim == 1 + len(self._tail):
             return table
-        return np.add.reduce(
-            table.reshape(len(table), -1, *table.shape[table.ndim - len(self._tail) :]), 1
-        )  # type: ignore[no-any-return]
+        folded = table.reshape(len(table), -1, *table.shape[table.ndim - len(self._tail) :])
+        total: Table = np.add.reduce(folded, 1)
+        return total
 
     def joint(self, variables: Sequence[int]) -> Table | None:
         """The joint posterior of distinct variables, if one bucket holds them all."""

@@ -41,7 +41,7 @@ class Network:
             self._sizes = [len(self._kept.get(v, range(n))) for v, n in enumerate(sizes)]
             found = plan([scope for scope, _ in self._factors], self._sizes, limit)
         # Without room for everything at once, each question gets a tree of its own.
-        self._whole = found.entries <= limit
+        self._whole = found.entries <= limit or not self._barren
         self._tree = self._eliminate(self._factors, found) if self._whole else self._around(())
         self.log_total = float(self._tree.log_total)
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 Graph = dict[int, set[int]]
 
-# One search step takes about as long as this many table entries, so searching is worth it
-# only while the tables cost more than the search has.
-_ENTRIES_PER_STEP = 4_000
-_MOST_STEPS = 20_000
+# A step of the search, one comparison of two sets, takes about as long as 50 table entries.
+# Searching goes on while it has cost under a third of what the tables would.
+_ENTRIES_PER_STEP = 150
+_MOST_STEPS = 500_000
 _HUB = 48
 
 
@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     order: list[int]
     entries: float
     widest: tuple[int, ...]
+    steps: int
 
 
 def neighbours(scopes: Iterable[Sequence[int]]) -> Graph:
@@ -59,13 +60,15 @@ def components(graph: Graph, without: Iterable[int] = ()) -> list[list[int]]:
 def _greedy(graph: Graph, bits: dict[int, float], limit: float, rng: random.Random | None) -> Plan:
     """Take the variable with the smallest table; with `rng`, the one that adds fewest edges."""
     weight = {v: bits[v] + sum([bits[u] for u in around]) for v, around in graph.items()}
-    score = weight
+    score, steps = weight, 4 * len(graph)
     if rng is not None:
         blend, noise = rng.choice((0.01, 0.3, 1.0)), rng.choice((0.0, 0.3))
         tilt = {variable: 1 + noise * rng.random() for variable in graph}
 
         def fill(variable: int) -> float:
+            nonlocal steps
             around = graph[variable]
+            steps += 2 + min(len(around), _HUB)
             if len(around) > _HUB:
                 return float(len(around) ** 2)
             missing = sum([(len(around - graph[u]) - 1) * bits[u] for u in around])
@@ -101,7 +104,7 @@ def _greedy(graph: Graph, bits: dict[int, float], limit: float, rng: random.Rand
             if rng is not None:
                 score[other] = fill(other)
             heappush(heap, (score[other], other))
-    return Plan(order, entries, widest)
+    return Plan(order, entries, widest, steps)
 
 
 def plan(
@@ -111,11 +114,10 @@ def plan(
     graph = neighbours(scopes)
     bits = {variable: log2(sizes[variable]) for variable in graph}
     best = _greedy(graph, bits, limit, None)
-    steps = len(bits)
-    if search and best.entries > steps * _ENTRIES_PER_STEP:
-        rng = random.Random(0)
-        while steps <= _MOST_STEPS and best.entries > steps * _ENTRIES_PER_STEP:
-            attempt = _greedy(neighbours(scopes), bits, min(best.entries, limit), rng)
-            best = min(best, attempt, key=lambda found: found.entries)
-            steps += max(len(bits), 50)
+    steps, rng = 3 * best.steps, None
+    while search and steps <= _MOST_STEPS and best.entries > steps * _ENTRIES_PER_STEP:
+        rng = rng or random.Random(0)
+        attempt = _greedy(neighbours(scopes), bits, min(best.entries, limit), rng)
+        best = min(best, attempt, key=lambda found: found.entries)
+        steps += attempt.steps
     return best

@@ -93,7 +93,7 @@ class Function:
                     for e in elements
                 ]
             # Elements that are not read may be anything: repeating the first one costs nothing.
-            columns = np.broadcast_arrays(*columns) or [np.zeros(1, float if chart else int)]
+            columns = list(np.broadcast_arrays(*columns)) or [np.zeros(1, float if chart else int)]
             values = np.broadcast_to(columns[0][..., None], (*columns[0].shape, variable.size))
             if len(columns) > 1:
                 values = values.copy()
@@ -158,7 +158,7 @@ class Derived(Marginal):
     def __init__(
         self, query: Query, function: Function, memory: dict[str, int], own: Axis | None = None
     ) -> None:
-        """`memory` is shared by the elements of a variable. A group's variable has its `own` axis."""
+        """A variable's elements share `memory`. A group's variable has its `own` axis."""
         super().__init__(query.what, 5 * query.error + 2 * _CLOSE_MOMENT)
         self._query = query
         self._function = function
@@ -202,7 +202,7 @@ class Derived(Marginal):
             def gap(a: Any, b: Any) -> float:
                 allowed = _CLOSE_MOMENT * b[2] + 200 * np.spacing(abs(b[0]))
                 alike = (np.isnan(a) == np.isnan(b)).all()
-                return np.nan_to_num(np.abs(a - b)[:2] / allowed).max() if alike else np.inf  # type: ignore[no-any-return]
+                return np.nan_to_num(np.abs(a - b)[:2] / allowed).max() if alike else np.inf
 
             self._found = tuple(self._settled(measure, gap, floor=floor)[:2].tolist())
             self._floors.pop(0)

@@ -7,9 +7,9 @@ import numpy as np
 from bayes_ppl.engine.quadrature.panels import Lines
 from bayes_ppl.inference.integral import Integral
 
-# Draws that need not be independent share this many values of the first, second and third
-# shared coordinate, one from each slice of its probability.
-_STRATA = (512, 4096, 4096)
+# Draws that need not be independent share this many values of the outer coordinates, spread
+# evenly over their probability.
+_STRATA = 4096
 _AT_ONCE = 256
 
 
@@ -30,11 +30,11 @@ def draw_block(
     more = bool(integral.block.hubs or integral.own)
     for depth in range(len(order)):
         lines = _in_parts(integral, order, given)
-        if independent or count <= _STRATA[depth] or (depth + 1 == len(order) and not more):
+        if independent or count <= _STRATA or (depth + 1 == len(order) and not more):
             line = np.arange(count) % len(given)
             u = lines.draw(line, rng)
         else:
-            line, u = _stratified(lines, _STRATA[depth], rng)
+            line, u = _stratified(lines, _STRATA, rng)
         given = np.column_stack([given[line], u])
     given = given[:, np.argsort(order)]
     row = np.arange(count) % len(given)

@@ -11,7 +11,7 @@ from bayes_ppl.adapter.charts import Chart
 from bayes_ppl.adapter.factors import Tabulator
 from bayes_ppl.adapter.graph.stable import logsumexp
 from bayes_ppl.adapter.surface import Piece, Points, Surface
-from bayes_ppl.engine.quadrature.axis import Axis
+from bayes_ppl.engine.quadrature.axis import LOG_WALL, Axis
 from bayes_ppl.engine.quadrature.groups import Groups
 from bayes_ppl.engine.quadrature.nest import DoubtError, Nest
 from bayes_ppl.engine.quadrature.panels import Lines
@@ -284,7 +284,7 @@ class Integral:
             flat = np.array([self._tabulator.program.owner(e) in loose for e in elements], bool)
             if not flat.any():
                 continue
-            far = np.where(walls < 1e3, [[0.15], [0.3]], [[1e-30], [1]]) * walls
+            far = np.where(walls == LOG_WALL, np.c_[[0.15, 0.3]], np.c_[[1e-30, 1]]) * walls
             far = np.vstack([far, -far])
             if elements is self.own:
                 given = self.with_hubs(centre)[[0] * 4]
@@ -294,7 +294,7 @@ class Integral:
                     np.where(np.arange(len(walls)) == a, far, centre) for a in range(len(walls))
                 ]
                 logs = np.column_stack([self._density(points)[0] for points in columns])
-            logs = logs + np.where(walls < 1e3, 0.0, np.log(np.abs(far)))
+            logs = logs + np.where(walls == LOG_WALL, 0.0, np.log(np.abs(far)))
             level = flat & (np.isfinite(logs[1::2]) & (logs[1::2] > logs[::2] - 1)).any(axis=0)
             if level.any():
                 raise self.refusal(_IMPROPER, [elements[level.argmax()]])

@@ -222,7 +222,7 @@ class Integrated:
         return []
 
     def require_defined(self, floor: float) -> None:
-        """Nothing is left to check: a NaN density counts as zero, as it does for PyMC's samplers."""
+        """Nothing to check: a NaN density counts as zero, as it does for PyMC's samplers."""
 
     def nothing_beyond(self, variable: Variable, ends: Sequence[int]) -> bool:
         """The prior's tail depends on continuous parents, so it proves nothing."""

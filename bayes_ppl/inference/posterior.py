@@ -151,7 +151,7 @@ class Posterior(Mapping[str, Any]):
         program = self._program
         if self._is_integrated(name):
             raise IntractableError(
-                f"`{name}` depends on a continuous variable, so it has no joint table. Use `sample`."
+                f"`{name}` is or reads a continuous variable, so it has no table. Use `sample`."
             )
         if name in program.free:
             index = program.free[name]

@@ -137,7 +137,7 @@ def _wanted(
     growth = 4 if len(windows) == 1 else 2
     if found.log_evidence == -np.inf:
         longest = max(window.high - window.low for window in windows.values())
-        if found.work > _SEARCH_WORK * (1 / 8 if longest > 2000 else 4):
+        if found.work > _SEARCH_WORK * (1 / 50 if longest > 2000 else 4):
             return None
         return {index: window.wider(growth) for index, window in windows.items()}
     wanted = {}

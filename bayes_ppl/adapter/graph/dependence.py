@@ -63,7 +63,7 @@ def pooled(reads: Reads, axes: Sequence[int], keepdims: bool = True) -> Reads:
     kept = [length for axis, length in enumerate(reads.shape) if axis and axis not in gone]
     stacked = np.moveaxis(reads, gone, range(len(gone)))
     result = distinct(stacked.reshape(int(np.prod(stacked.shape[: len(gone) + 1])), *kept))
-    return np.expand_dims(result, gone) if keepdims and result is not None else result
+    return np.expand_dims(result, tuple(gone)) if keepdims and result is not None else result
 
 
 def masked(reads: Reads, keep: Any) -> Reads:

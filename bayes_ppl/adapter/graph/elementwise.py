@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.adapter.graph import stable
-from bayes_ppl.adapter.graph.dependence import Reads, elementwise, masked, union
+from bayes_ppl.adapter.graph.dependence import Flow, Reads, elementwise, masked, union
 from bayes_ppl.adapter.graph.rule import Rule
 
 
-def widened(dtype: str) -> Any:
+def widened(dtype: Any) -> Any:
     """The type we compute in. PyMC 5.28 keeps literals as int8 or float32, which costs 1e-6."""
     return {"f": np.float64, "i": np.int64, "u": np.int64}.get(np.dtype(dtype).kind, dtype)
 
@@ -40,6 +40,10 @@ def _power(x: Any, y: Any) -> Any:
 
 def _second(model: Any, value: Any) -> Any:
     return np.broadcast_to(value, np.broadcast_shapes(model.shape, value.shape))
+
+
+def _first(x: Any, *_others: Any) -> list[Any]:
+    return [x]
 
 
 def _switch_flow(values: Sequence[Any], reads: Sequence[Reads]) -> Reads:
@@ -72,9 +76,13 @@ _RUNS: dict[str, Callable[..., Any]] = {
     "Second": _second,
     "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
 }
-_FLOWS = {"Switch": _switch_flow, "Mul": _product_flow, "Second": lambda _, reads: reads[1]}
+_FLOWS: dict[str, Flow] = {
+    "Switch": _switch_flow,
+    "Mul": _product_flow,
+    "Second": lambda _, reads: reads[1],
+}
 _BENDS: dict[str, Callable[..., list[Any]]] = {
-    **dict.fromkeys(("Sqr", "Pow", "Abs", "Sign", "Sigmoid", "Reciprocal"), lambda x, *_: [x]),
+    **dict.fromkeys(("Sqr", "Pow", "Abs", "Sign", "Sigmoid", "Reciprocal"), _first),
     **dict.fromkeys(("LT", "LE", "GT", "GE", "Maximum", "Minimum"), lambda a, b: [1.0 * a - b]),
     **dict.fromkeys(("Floor", "Ceil", "Trunc"), lambda x: [np.sin(np.pi * x)]),
     **dict.fromkeys(("RoundHalfToEven", "RoundHalfAwayFromZero"), lambda x: [np.cos(np.pi * x)]),

@@ -205,7 +205,8 @@ def assign_rule(node: Any) -> Rule:
         elif replace:
             result[..., where] += y
         else:
-            np.add.at(result, (..., where), y)
+            index: Any = (..., where)
+            np.add.at(result, index, y)
         return result.reshape(batch + shape)
 
     def run(x: Any, y: Any, *inputs: Any) -> Any:

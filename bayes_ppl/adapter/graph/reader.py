@@ -116,7 +116,7 @@ class Reader:
 
     def _blank(self, variable: Any) -> Any:
         """Zeros in place of a tensor that is read only for its shape, if that shape is fixed."""
-        shape = getattr(variable.type, "shape", (None,))
+        shape: Any = getattr(variable.type, "shape", (None,))
         if None in shape:
             try:
                 shape = self.read(variable).shape

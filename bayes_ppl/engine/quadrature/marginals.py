@@ -84,8 +84,8 @@ class Marginal(ABC):
             found = self._moments(order)[order - 1]
         if np.isnan(found):
             raise IntractableError(
-                f"The tails of `{self.name}` are so heavy that its {what} is infinite, or cannot be "
-                "told from infinite. Use `median()` and `ppf()` instead."
+                f"The tails of `{self.name}` are so heavy that its {what} is infinite, or cannot "
+                "be told from infinite. Use `median()` and `ppf()` instead."
             )
         return found
 
@@ -147,7 +147,7 @@ class Marginal(ABC):
 
 
 class OnLine(Marginal):
-    """A coordinate whose own density was integrated: the one line of `lines`, seen through `axis`."""
+    """A coordinate whose own density was integrated: one line, seen through `axis`."""
 
     def __init__(
         self,

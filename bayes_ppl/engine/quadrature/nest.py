@@ -83,8 +83,8 @@ class Nest:
         found = self._climb(points, np.eye(self.size))
         for axis in range(self.size if not len(found.place) else 0):
             # Nothing had any density: the support is small, and only the model's bends lead to it.
-            starts = np.vstack([self._along(axis, point, 1.0)[0] for point in points[:16]])
-            found = peaks.distinct(found, self._climb(starts, np.eye(self.size)))
+            inside = np.vstack([self._along(axis, point, 1.0)[0] for point in points[:16]])
+            found = peaks.distinct(found, self._climb(inside, np.eye(self.size)))
         if not len(found.place):
             self.modes = self.modes._replace(height=np.full(1, -np.inf))
             return

@@ -165,7 +165,7 @@ class Lines:
     ) -> tuple[Array, Array, Array]:
         """Lines, points and probabilities that integrate what is smooth between the cuts.
 
-        A panel that holds a whole bell gets about `count` points; if `thin`, lighter ones get fewer.
+        A panel that holds a whole bell gets about `count` points; if `thin`, light ones get fewer.
         """
         panel, low, high = np.arange(len(self.line)), self.low, self.high
         if cuts is not None and len(panel):

@@ -76,7 +76,7 @@ def _segments(values: Array, x: Array) -> Array:
 def _peak(values: Array, x: Array) -> tuple[Array, Array, Array]:
     """The place, width and height of the parabola through the best inner node, or NaN."""
     at = values.argmax(axis=1)[:, None]
-    inner = np.clip(at, 1, 15) + [-1, 0, 1]
+    inner = np.clip(at, 1, 15) + np.arange(-1, 2)
     f, t = np.take_along_axis(values, inner, 1).T, np.take_along_axis(x, inner, 1).T
     left, right = (f[1] - f[0]) / (t[1] - t[0]), (f[2] - f[1]) / (t[2] - t[1])
     bend = (left - right) / (t[2] - t[0]) * 2

@@ -128,10 +128,9 @@ def roots(bends: Bends, line: Array, grid: Array) -> tuple[Array, Array]:
     return row, low * (1 - t) + high * t
 
 
-def _survey(
-    family: Family, line: Array, place: Array, width: Array, thorough: bool
-) -> tuple[Array, Array, Array]:
+def _survey(family: Family, seeds: Seeds, thorough: bool) -> tuple[Array, Array, Array]:
     """The density at points near and far, and at and between the model's bends, in order."""
+    line, place, width = seeds
     wall = family.walls[line, None]
     grid = place[:, None] + width[:, None] * (_WIDE if thorough else _NEAR)
     if thorough:
@@ -211,7 +210,7 @@ def integrate(
     best = best if thorough else best[height[best] == -np.inf]
     seen = None
     if len(best):
-        seen = _survey(family, *(field[best] for field in found), thorough)
+        seen = _survey(family, Seeds(*(field[best] for field in found)), thorough)
         more, heights = locate(family, _summits(*seen))
         found = Seeds(*map(np.concatenate, zip(found, more, strict=True)))
         height = np.concatenate([height, heights])
@@ -242,7 +241,7 @@ def integrate(
             break
         line, cuts = np.append(line, seen[0][doubt]), np.append(cuts, seen[1][doubt])
         missed = np.append(missed, seen[1][doubt])
-        seen = tuple(field[~doubt] for field in seen)  # type: ignore[assignment]
+        seen = tuple(field[~doubt] for field in seen)
     return lines, missed
 
 
@@ -256,7 +255,7 @@ def pattern_of(family: Family, seeds: Seeds) -> tuple[Seeds, Pattern]:
         family, seeds, INNER._replace(tolerance=INNER.tolerance / 3, floor=INNER.floor / 5)
     )[0]
     counts = np.bincount(lines.line, minlength=len(height))
-    pattern = np.full((len(height), min(counts.max(), _LONGEST_PATTERN) + 2), 7.4)
+    pattern = np.full((len(height), min(int(counts.max()), _LONGEST_PATTERN) + 2), 7.4)
     pattern[:, 0] = -7.4
     smallest = np.full(len(height), np.inf)
     np.minimum.at(smallest, lines.line, (lines.high - lines.low) / found.width[lines.line])
