@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_ppl.adapter.draws import Draws
+from bayes_ppl.adapter.running.draws import Draws
 from bayes_ppl.answers.targets import StateTarget
 from bayes_ppl.checks.joint import Dependence, Joint
 from bayes_ppl.checks.subjects import Subject, witnesses

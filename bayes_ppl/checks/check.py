@@ -6,10 +6,10 @@ from typing import Any
 
 import pymc as pm
 
-from bayes_ppl.adapter.draws import Draws
-from bayes_ppl.adapter.keywords import read_keywords, whole_number
-from bayes_ppl.adapter.limits import DEFAULT_MAX_BYTES
-from bayes_ppl.adapter.sampling import Progress, Sampler, quiet
+from bayes_ppl.adapter.factoring.limits import DEFAULT_MAX_BYTES
+from bayes_ppl.adapter.running.draws import Draws
+from bayes_ppl.adapter.running.keywords import read_keywords, whole_number
+from bayes_ppl.adapter.running.sampling import Progress, Sampler, quiet
 from bayes_ppl.answers.reading import read_expected
 from bayes_ppl.answers.scope import Scope, model_scope
 from bayes_ppl.checks.assessment import Assessment, assess

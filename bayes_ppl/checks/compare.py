@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from bayes_ppl.adapter.draws import Draws, read_draws, require_comparable
+from bayes_ppl.adapter.running.draws import Draws, read_draws, require_comparable
 from bayes_ppl.answers.reading import read_expected, read_labels
 from bayes_ppl.answers.scope import Scope, Variable, draws_scope
 from bayes_ppl.checks.assessment import assess

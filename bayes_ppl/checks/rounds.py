@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.adapter.draws import Draws, read_draws
-from bayes_ppl.adapter.keywords import whole_number
-from bayes_ppl.adapter.sampling import Sampler, SamplerFailedError, join_runs
+from bayes_ppl.adapter.running.draws import Draws, read_draws
+from bayes_ppl.adapter.running.keywords import whole_number
+from bayes_ppl.adapter.running.sampling import Sampler, SamplerFailedError, join_runs
 from bayes_ppl.answers.scope import Scope
 from bayes_ppl.checks.assessment import Assessment
 from bayes_ppl.errors import BayesError

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bayes_ppl.adapter.surface import Surface
+from bayes_ppl.adapter.factoring.surface import Surface
 from bayes_ppl.engine.quadrature.panels import Lines, across, between, repeated
 from bayes_ppl.engine.quadrature.scan import roots
 from bayes_ppl.errors import IntractableError

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from bayes_ppl.adapter import layout as layouts
-from bayes_ppl.adapter.charts import Chart
-from bayes_ppl.adapter.factors import Tabulator
+from bayes_ppl.adapter.factoring import layout as layouts
+from bayes_ppl.adapter.factoring.charts import Chart
+from bayes_ppl.adapter.factoring.factors import Tabulator
+from bayes_ppl.adapter.factoring.tables import CHUNK
 from bayes_ppl.adapter.graph.tape import Run
 from bayes_ppl.adapter.program import Term
-from bayes_ppl.adapter.tables import CHUNK
 from bayes_ppl.engine.quadrature.axis import LOG_WALL, Axis
 from bayes_ppl.engine.quadrature.marginals import DEEPER, Marginal, moments
 from bayes_ppl.engine.quadrature.mixture import Mixture

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayes_ppl.adapter.factors import Powers
-from bayes_ppl.adapter.limits import DEFAULT_MAX_BYTES, Limits
+from bayes_ppl.adapter.factoring.factors import Powers
+from bayes_ppl.adapter.factoring.limits import DEFAULT_MAX_BYTES, Limits
+from bayes_ppl.adapter.factoring.supports import Supports
 from bayes_ppl.adapter.program import Program
-from bayes_ppl.adapter.supports import Supports
 from bayes_ppl.errors import ImpossibleEvidenceError
 from bayes_ppl.inference.impossible import culprit
 from bayes_ppl.inference.integrated import Integrated

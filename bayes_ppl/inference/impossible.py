@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from bayes_ppl.adapter.factors import Powers, kept_terms
+from bayes_ppl.adapter.factoring.factors import Powers, kept_terms
 from bayes_ppl.adapter.program import Program
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.adapter.blocks import Block
-from bayes_ppl.adapter.charts import Chart
-from bayes_ppl.adapter.factors import Tabulator
+from bayes_ppl.adapter.factoring.blocks import Block
+from bayes_ppl.adapter.factoring.charts import Chart
+from bayes_ppl.adapter.factoring.factors import Tabulator
+from bayes_ppl.adapter.factoring.surface import Piece, Points, Surface
 from bayes_ppl.adapter.graph.stable import logsumexp
-from bayes_ppl.adapter.surface import Piece, Points, Surface
 from bayes_ppl.engine.quadrature.axis import LOG_WALL, Axis
 from bayes_ppl.engine.quadrature.groups import Groups
 from bayes_ppl.engine.quadrature.nest import DoubtError, Nest

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.adapter import layout as layouts
-from bayes_ppl.adapter.blocks import Block, find_blocks
-from bayes_ppl.adapter.charts import Chart, chart
 from bayes_ppl.adapter.expressions import element as element_of
-from bayes_ppl.adapter.factors import Powers, Tabulator, kept_terms
-from bayes_ppl.adapter.limits import Limits
+from bayes_ppl.adapter.factoring import layout as layouts
+from bayes_ppl.adapter.factoring.blocks import Block, find_blocks
+from bayes_ppl.adapter.factoring.charts import Chart, chart
+from bayes_ppl.adapter.factoring.factors import Powers, Tabulator, kept_terms
+from bayes_ppl.adapter.factoring.limits import Limits
+from bayes_ppl.adapter.factoring.surface import Piece
 from bayes_ppl.adapter.program import Program, Variable
-from bayes_ppl.adapter.surface import Piece
 from bayes_ppl.engine.quadrature.groups import packed
 from bayes_ppl.engine.quadrature.marginals import Marginal, OnLine
 from bayes_ppl.engine.quadrature.scan import OUTER

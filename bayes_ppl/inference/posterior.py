@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_ppl.adapter.density import evaluate
-from bayes_ppl.adapter.inference_data import to_inference_data
+from bayes_ppl.adapter.running.inference_data import to_inference_data
 from bayes_ppl.closed.discrete import Discrete
 from bayes_ppl.errors import BayesError, IntractableError
 from bayes_ppl.inference.integrated import Integrated

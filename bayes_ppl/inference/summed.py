@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.adapter.factors import Factor, Powers, Tabulator
-from bayes_ppl.adapter.limits import Limits
+from bayes_ppl.adapter.factoring.factors import Factor, Powers, Tabulator
+from bayes_ppl.adapter.factoring.limits import Limits
 from bayes_ppl.adapter.program import Program, Variable
 from bayes_ppl.engine.network import Network
 from bayes_ppl.errors import IntractableError

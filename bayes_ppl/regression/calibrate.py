@@ -15,10 +15,10 @@ import pymc as pm
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from bayes_ppl.adapter.keywords import whole_number
 from bayes_ppl.adapter.names import element_names
-from bayes_ppl.adapter.simulation import SimulationForm, Values, packed, prior_simulator
-from bayes_ppl.adapter.steps import step_recipes
+from bayes_ppl.adapter.running.keywords import whole_number
+from bayes_ppl.adapter.running.simulation import SimulationForm, Values, packed, prior_simulator
+from bayes_ppl.adapter.running.steps import step_recipes
 from bayes_ppl.errors import BayesError
 from bayes_ppl.regression.fits import Fit, Plan, Trouble, fit, fit_on_worker, raised
 from bayes_ppl.regression.tally import Tally

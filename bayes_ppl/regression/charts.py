@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from bayes_ppl.adapter.priors import prior_rows
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.probing.priors import prior_rows
+from bayes_ppl.adapter.probing.space import Matrix, Space
 from bayes_ppl.regression.inversion import Inversion, UnalignedError
 from bayes_ppl.regression.layout import Entry, Indices, align, describe, match_free
 from bayes_ppl.regression.region import spread

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from bayes_ppl.adapter.space import Matrix
+from bayes_ppl.adapter.probing.space import Matrix
 from bayes_ppl.regression.readings import Reading
 
 ABSOLUTE = 1e-5  # in log density: about a shift of that many posterior standard deviations

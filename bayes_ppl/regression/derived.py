@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_ppl.adapter.space import Matrix
+from bayes_ppl.adapter.probing.space import Matrix
 from bayes_ppl.regression.densities import RELATIVE, REMOTE_RELATIVE, DensityComparison, Mask
 from bayes_ppl.regression.readings import WHOLE, DerivedReading
 

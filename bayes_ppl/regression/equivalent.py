@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.adapter.space import Space
+from bayes_ppl.adapter.probing.space import Space
 from bayes_ppl.errors import IntractableError
 from bayes_ppl.regression.charts import shared_variables
 from bayes_ppl.regression.inversion import UnalignedError

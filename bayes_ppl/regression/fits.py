@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from bayes_ppl.adapter.refit import Refitter
-from bayes_ppl.adapter.simulation import Values
-from bayes_ppl.adapter.steps import Point
+from bayes_ppl.adapter.running.refit import Refitter
+from bayes_ppl.adapter.running.simulation import Values
+from bayes_ppl.adapter.running.steps import Point
 from bayes_ppl.errors import BayesError
 from bayes_ppl.stats.chains import effective_size
 from bayes_ppl.stats.ranks import DRAWS, rank

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lstsq
 
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.probing.space import Matrix, Space
 from bayes_ppl.regression.region import spread
 
 _MAX_DENSE = 1000  # unknowns of a map in which elements mix, such as `chol @ z`

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_ppl.adapter.names import element_names
-from bayes_ppl.adapter.space import Space
+from bayes_ppl.adapter.probing.space import Space
 
 Indices = NDArray[np.intp]
 

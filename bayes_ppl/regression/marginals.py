@@ -10,8 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtri
 
-from bayes_ppl.adapter.limits import DEFAULT_MAX_BYTES
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.factoring.limits import DEFAULT_MAX_BYTES
+from bayes_ppl.adapter.probing.space import Matrix, Space
 from bayes_ppl.answers.agreement import relative_error
 from bayes_ppl.errors import ImpossibleEvidenceError, IntractableError
 from bayes_ppl.inference.exact import exact

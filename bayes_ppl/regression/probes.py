@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.probing.space import Matrix, Space
 from bayes_ppl.regression.region import BUDGET, Region, evenly, find_region, spread
 from bayes_ppl.regression.thresholds import across_thresholds
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.probing.space import Matrix, Space
 from bayes_ppl.regression.charts import Chart
 from bayes_ppl.regression.densities import Change, DensityComparison
 from bayes_ppl.regression.derived import differing, follows_reordered_data

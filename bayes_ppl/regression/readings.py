@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from bayes_ppl.adapter.conditioning import relative_rounding
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.probing.conditioning import relative_rounding
+from bayes_ppl.adapter.probing.space import Matrix, Space
 from bayes_ppl.regression.charts import Chart
 from bayes_ppl.regression.layout import Entry, align, describe
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from bayes_ppl.adapter.gradient import gradient
-from bayes_ppl.adapter.limits import DEFAULT_MAX_BYTES, Limits
-from bayes_ppl.adapter.priors import prior_rows
-from bayes_ppl.adapter.space import Matrix, Space
-from bayes_ppl.adapter.supports import Supports
+from bayes_ppl.adapter.factoring.limits import DEFAULT_MAX_BYTES, Limits
+from bayes_ppl.adapter.factoring.supports import Supports
+from bayes_ppl.adapter.probing.gradient import gradient
+from bayes_ppl.adapter.probing.priors import prior_rows
+from bayes_ppl.adapter.probing.space import Matrix, Space
 
 BUDGET = 4e6  # numbers touched by one batch of moves that take an element at a time
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.adapter.space import Matrix
+from bayes_ppl.adapter.probing.space import Matrix
 from bayes_ppl.regression.layout import Entry
 from bayes_ppl.regression.marginals import Marginals
 from bayes_ppl.regression.readings import WHOLE, Reading

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bayes_ppl.adapter.space import Matrix
+from bayes_ppl.adapter.probing.space import Matrix
 from bayes_ppl.errors import BayesError
 from bayes_ppl.regression.layout import Entry
 from bayes_ppl.regression.marginals import LEVELS, Marginal

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from bayes_ppl.adapter.space import Space
+from bayes_ppl.adapter.probing.space import Space
 from bayes_ppl.errors import BayesError, IntractableError
 from bayes_ppl.regression.charts import Chart, free_entries
 from bayes_ppl.regression.inversion import UnalignedError

@@ -6,7 +6,7 @@ where scattered probes would seldom land.
 
 import numpy as np
 
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.probing.space import Matrix, Space
 
 _MARGIN = 1e-3  # of the way from the anchor to the threshold
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_ppl as bp
-from bayes_ppl.adapter import priors
+from bayes_ppl.adapter.probing import priors
 from bayes_ppl.regression import charts, region, snapshots
 from bayes_ppl.regression.readings import weights
 from bayes_ppl.regression.snapshot_reader import loads

@@ -15,8 +15,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayes_ppl.adapter.keywords import makes_step, require_step
-from bayes_ppl.adapter.step_copies import StepCopies
+from bayes_ppl.adapter.running.keywords import makes_step, require_step
+from bayes_ppl.adapter.running.step_copies import StepCopies
 from bayes_ppl.errors import BayesError
 
 Progress = Callable[[int, int], object]

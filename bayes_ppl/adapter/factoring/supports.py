@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.adapter.factors import Tabulator
+from bayes_ppl.adapter.factoring.factors import Tabulator
+from bayes_ppl.adapter.factoring.limits import Limits
 from bayes_ppl.adapter.graph.tape import Node
-from bayes_ppl.adapter.limits import Limits
 from bayes_ppl.adapter.program import Program, inner_variables
 from bayes_ppl.errors import IntractableError
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.adapter import layout as layouts
+from bayes_ppl.adapter.factoring import layout as layouts
+from bayes_ppl.adapter.factoring.layout import Layout, Scope
+from bayes_ppl.adapter.factoring.limits import Limits
+from bayes_ppl.adapter.factoring.tables import sweep, sweep_together
 from bayes_ppl.adapter.graph.tape import Run
-from bayes_ppl.adapter.layout import Layout, Scope
-from bayes_ppl.adapter.limits import Limits
 from bayes_ppl.adapter.program import Program, Term
-from bayes_ppl.adapter.tables import sweep, sweep_together
 from bayes_ppl.errors import IntractableError
 
 Powers = Mapping[str, Any]

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_ppl.adapter import layout as layouts
-from bayes_ppl.adapter.blocks import Block
-from bayes_ppl.adapter.charts import Chart
-from bayes_ppl.adapter.factors import Tabulator, raised
+from bayes_ppl.adapter.factoring import layout as layouts
+from bayes_ppl.adapter.factoring.blocks import Block
+from bayes_ppl.adapter.factoring.charts import Chart
+from bayes_ppl.adapter.factoring.factors import Tabulator, raised
+from bayes_ppl.adapter.factoring.layout import Layout, Pass, Scope, on_grid
+from bayes_ppl.adapter.factoring.tables import CHUNK
 from bayes_ppl.adapter.graph.tape import Run
-from bayes_ppl.adapter.layout import Layout, Pass, Scope, on_grid
 from bayes_ppl.adapter.program import Term
-from bayes_ppl.adapter.tables import CHUNK
 from bayes_ppl.engine.elimination import Elimination
 from bayes_ppl.errors import IntractableError
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from math import prod
 
-from bayes_ppl.adapter.charts import Chart
-from bayes_ppl.adapter.layout import Scope
-from bayes_ppl.adapter.limits import Limits
+from bayes_ppl.adapter.factoring.charts import Chart
+from bayes_ppl.adapter.factoring.layout import Scope
+from bayes_ppl.adapter.factoring.limits import Limits
 from bayes_ppl.engine.ordering import Graph, components, neighbours
 from bayes_ppl.errors import IntractableError
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import compile as compile_graph
 
-from bayes_ppl.adapter.simulation import Values, make_data_settable
-from bayes_ppl.adapter.steps import Point, Stepper
+from bayes_ppl.adapter.running.simulation import Values, make_data_settable
+from bayes_ppl.adapter.running.steps import Point, Stepper
 
 _DEFAULT_STARTS = 10  # as many jittered tries as pm.sample makes
 _PRIOR_STARTS = 1000

@@ -10,7 +10,7 @@ from pymc.initial_point import make_initial_point_fn
 from pymc.sampling.mcmc import assign_step_methods
 from pymc.step_methods.compound import flatten_steps
 
-from bayes_ppl.adapter.keywords import makes_step
+from bayes_ppl.adapter.running.keywords import makes_step
 
 _ONE_AT_A_TIME = (pm.BinaryGibbsMetropolis, pm.CategoricalGibbsMetropolis)
 

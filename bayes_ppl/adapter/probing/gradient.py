@@ -7,7 +7,7 @@ import pytensor
 
 from bayes_ppl.adapter.graph.reader import Reader
 from bayes_ppl.adapter.graph.tape import Node, Run, Tape
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.probing.space import Matrix, Space
 
 
 def gradient(space: Space) -> Callable[[Matrix], Matrix] | None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.probing.space import Matrix, Space
 
 _SINGULAR = 1e-13
 

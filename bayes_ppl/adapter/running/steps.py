@@ -11,7 +11,7 @@ from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.arraystep import PopulationArrayStepShared
 from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
 
-from bayes_ppl.adapter.step_copies import StepCopies
+from bayes_ppl.adapter.running.step_copies import StepCopies
 from bayes_ppl.errors import BayesError
 
 Point = dict[str, Any]

@@ -10,7 +10,7 @@ from pymc.pytensorf import replace_rng_nodes
 from pytensor.graph.replace import clone_replace
 from pytensor.tensor.random.op import RandomVariable
 
-from bayes_ppl.adapter.space import Matrix, Space
+from bayes_ppl.adapter.probing.space import Matrix, Space
 
 
 def prior_rows(space: Space, count: int, rng: np.random.Generator) -> Matrix:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from bayes_ppl.adapter.factoring.layout import Layout, Scope, on_grid, passes
 from bayes_ppl.adapter.graph.stable import has_recipes
 from bayes_ppl.adapter.graph.tape import Run
-from bayes_ppl.adapter.layout import Layout, Scope, on_grid, passes
 from bayes_ppl.adapter.program import Term
 
 # Elements in one array of a term: small enough to stay in the processor's cache.

@@ -1,0 +1,1 @@
+"""A model as factors over its latent elements, for the exact engine."""

@@ -1,0 +1,1 @@
+"""Points at which to compare two models' densities."""

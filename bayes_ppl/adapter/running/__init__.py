@@ -1,0 +1,1 @@
+"""Running PyMC's samplers, and reading what they return."""
