@@ -9,7 +9,8 @@ import pymc as pm
 from numpy.typing import NDArray
 
 from bayes_ppl.adapter.graph.tape import Run
-from bayes_ppl.adapter.program import Program, Term
+from bayes_ppl.adapter.program import Program
+from bayes_ppl.adapter.term import Term
 
 
 def evaluate(term: Term, inputs: Mapping[int, Any], count: int, events: Run | None = None) -> Any:

@@ -1,12 +1,9 @@
 """A PyMC model as free variables and the terms of their log density."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from math import isinf, prod
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -14,121 +11,11 @@ from pytensor.tensor.type import TensorType
 
 from bayes_ppl.adapter import logp
 from bayes_ppl.adapter.expressions import addends, is_stepwise
-from bayes_ppl.adapter.graph.branches import Branches
-from bayes_ppl.adapter.graph.dependence import Reads
 from bayes_ppl.adapter.graph.reader import Reader
-from bayes_ppl.adapter.graph.tape import Node, Run, Tape, soundness
+from bayes_ppl.adapter.graph.tape import Node, Tape
 from bayes_ppl.adapter.names import element_names
+from bayes_ppl.adapter.term import Role, Term, Variable
 from bayes_ppl.errors import BayesError, IntractableError
-
-Role = Literal["prior", "likelihood", "potential", "value"]
-# What NumPy raises for shapes that do not fit.
-_CRASHES = (ValueError, IndexError)
-
-
-@dataclass(slots=True)
-class Variable:
-    """A free variable. Its elements have the ids `offset`, `offset + 1`, ... in C order."""
-
-    name: str
-    shape: tuple[int, ...]
-    offset: int
-    size: int
-    discrete: bool
-    rv: Any
-
-
-@dataclass(frozen=True)
-class Trace:
-    """The shape of each output of a term, what it reads, and the largest array on the way."""
-
-    shapes: list[tuple[int, ...]]
-    reads: list[Reads]
-    peak: int
-
-
-class Term:
-    """A tensor of the free variables: an elementwise logp, or a value.
-
-    Its outputs are that tensor, then one boolean tensor for each message in `guards`. Where
-    `density` is given, `tape` computes its inputs, and `family` names the distribution.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        role: Role,
-        variables: list[Variable],
-        tape: Tape,
-        guards: tuple[str, ...] = (),
-        density: Tape | None = None,
-        family: str = "",
-    ) -> None:
-        self.name = name
-        self.role = role
-        self.variables = variables
-        self.tape = tape
-        self.guards = guards
-        self.density = density
-        self.family = family
-        self.parents = [leaf.index for leaf in tape.leaves]
-
-    def run(self, inputs: Mapping[int, Any], events: Run) -> list[Any]:
-        try:
-            if self.density is None:
-                return self.tape.run(inputs, events)
-            if self._branches is not None:
-                return self._branches.run(self.density, inputs, events)
-            return self.density.run(self.tape.run(inputs, events), events)
-        except _CRASHES as error:
-            raise self._crashed(error) from error
-
-    @cached_property
-    def _branches(self) -> Branches | None:
-        return (
-            Branches.of(self.tape)
-            if self.ndims()[0] == len(self.tape.outputs[0].shape) > 0
-            else None
-        )
-
-    def _crashed(self, error: Exception) -> IntractableError:
-        return IntractableError(f"Evaluating `{self.name}` fails with: {error}")
-
-    def ndims(self) -> list[int]:
-        """The number of axes that each output has of its own."""
-        return [len(output.shape) for output in (self.density or self.tape).outputs]
-
-    @cached_property
-    def trace(self) -> Trace:
-        try:
-            return self._trace(0)
-        except _CRASHES:
-            # Zero may be no value of a variable that sets a length, as in `y[:k].max()`.
-            try:
-                return self._trace(2)
-            except _CRASHES as error:
-                raise self._crashed(error) from error
-
-    def _trace(self, example: int) -> Trace:
-        parents = {index: self.variables[index] for index in self.parents}
-        examples = {
-            i: np.full(v.shape, example, int if v.discrete else float) for i, v in parents.items()
-        }
-        ids = {
-            i: np.arange(v.offset, v.offset + v.size, dtype=np.int32).reshape(1, *v.shape)
-            for i, v in parents.items()
-        }
-        with np.errstate(all="ignore"):
-            values, reads, peak = self.tape.trace(examples, ids)
-            if self.density:
-                values, reads, inner = self.density.trace(values, reads)
-                peak = max(peak, inner)
-        return Trace([np.shape(value) for value in values], reads, peak)
-
-    def soundness(self, events: Run) -> list["Term"]:
-        """For each op that failed during a run, a term that says where it is defined."""
-        failed = [node for node, _ in self.tape.steps if node in events.undefined]
-        return [Term(self.name, "value", self.variables, Tape([soundness(n)])) for n in failed]
 
 
 def inner_variables(rv: Any) -> list[Any]:
@@ -146,15 +33,12 @@ def takes_integers(rv: Any) -> bool:
     return not getattr(rv.owner.op, "base_rv_op", rv.type).dtype.startswith("float")
 
 
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except BayesError as error:
-        kind = IntractableError if isinstance(error, IntractableError) else BayesError
-        raise kind(f"Cannot read `{name}`: {error}.") from None
-    except NotImplementedError as error:
-        raise IntractableError(f"PyMC has no log density for `{name}`: {error}") from None
+def _about(name: str, error: Exception) -> BayesError:
+    """The same error, naming the variable that was being read."""
+    if isinstance(error, NotImplementedError):
+        return IntractableError(f"PyMC has no log density for `{name}`: {error}")
+    kind = IntractableError if isinstance(error, IntractableError) else BayesError
+    return kind(f"Cannot read `{name}`: {error}.")
 
 
 class Program:
@@ -192,15 +76,13 @@ class Program:
                 for potential in model.potentials:
                     name = potential.name
                     self.terms += [self.potential(name, p) for p in addends(potential)]
-            except (BayesError, NotImplementedError):
-                with _naming(name):
-                    raise
+            except (BayesError, NotImplementedError) as error:
+                raise _about(name, error) from None
             for variable in model.deterministics:
                 try:
-                    with _naming(variable.name):
-                        self._values[variable.name] = self.value(variable.name, variable)
+                    self._values[variable.name] = self.value(variable.name, variable)
                 except BayesError as error:
-                    self._values[variable.name] = error
+                    self._values[variable.name] = _about(variable.name, error)
         self.free = {variable.name: index for index, variable in enumerate(self.variables)}
         self.observed = [rv.name for rv in model.observed_RVs]
         self.potentials = {potential.name: potential for potential in model.potentials}

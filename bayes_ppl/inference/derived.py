@@ -1,27 +1,22 @@
 """The posterior of a function of continuous latents, or of a hierarchy's group."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import islice, product
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 
-from bayes_ppl.adapter.factoring import layout as layouts
-from bayes_ppl.adapter.factoring.charts import Chart
-from bayes_ppl.adapter.factoring.factors import Tabulator
-from bayes_ppl.adapter.factoring.tables import CHUNK
-from bayes_ppl.adapter.graph.tape import Run
-from bayes_ppl.adapter.program import Term
-from bayes_ppl.engine.quadrature.axis import LOG_WALL, Axis
+from bayes_ppl.engine.quadrature.axis import Axis
 from bayes_ppl.engine.quadrature.marginals import DEEPER, Marginal, moments
 from bayes_ppl.engine.quadrature.mixture import Mixture
 from bayes_ppl.engine.quadrature.scan import INNER, OUTER
 from bayes_ppl.engine.quadrature.series import Series, fit_series
 from bayes_ppl.errors import IntractableError
-from bayes_ppl.inference.clouds import Bends, Cloud, Query
+from bayes_ppl.inference.clouds import Cloud, Query
+from bayes_ppl.inference.function import Function
 
 # What two rules must agree to for a moment, in standard deviations.
 _CLOSE_MOMENT = 2e-7
@@ -31,113 +26,6 @@ _PROBES = np.array([1e-4, 0.003, 0.04, 0.2, 0.4, 0.49, 0.53, 0.65, 0.85, 0.97, 0
 def probability_gap(a: Any, b: Any) -> float:
     """How far apart two estimates of probabilities are: up to 1 is close enough."""
     return float(np.max(np.abs(a - b) / (1e-7 * np.sqrt(np.maximum(b, 1e-4)))))
-
-
-class Function:
-    """A scalar expression of the model, evaluated at coordinates and all its discrete states."""
-
-    def __init__(self, term: Term, charts: Mapping[int, Chart], tabulator: Tabulator) -> None:
-        self._term = term
-        self._charts = charts
-        self._tabulator = tabulator
-        program = tabulator.program
-        self._positions: dict[int, list[int]] = {index: [] for index in term.parents}
-        self.discrete: list[int] = []
-        self.coordinates: list[int] = []
-        for element in layouts.traced(term).scopes[0]:
-            index = program.owner(element)
-            offset, chart = program.variables[index].offset, charts.get(index)
-            self._positions[index].append(element - offset)
-            if chart is None:
-                self.discrete.append(element)
-                continue
-            row = (
-                [element - offset]
-                if chart.stands_alone(element - offset)
-                else chart.row(element - offset)
-            )
-            self.coordinates += [offset + at for at in row if chart.has_coordinate(at)]
-        self.coordinates = sorted(set(self.coordinates))
-        self._ends = {}
-        for element in self.coordinates:
-            chart = charts[program.owner(element)]
-            axis = chart.axis_of(element - chart.variable.offset)
-            ends = [
-                u for u, end in ((-LOG_WALL, axis.low), (LOG_WALL, axis.high)) if np.isfinite(end)
-            ]
-            self._ends[element] = ends or [np.nan]
-
-    def _inputs(self, coordinates: Mapping[int, Any], count: int) -> dict[int, Any]:
-        sizes, states = self._tabulator.sizes, self._tabulator.states
-        grid = dict(
-            zip(self.discrete, np.ix_(*(range(sizes[e]) for e in self.discrete), [0]), strict=False)
-        )
-        inputs = {}
-        for index, positions in self._positions.items():
-            variable, chart = self._term.variables[index], self._charts.get(index)
-            elements = [variable.offset + at for at in positions]
-            if chart is None:
-                columns = [states[index][grid[e]] for e in elements]
-            elif chart.tie:
-                u = np.zeros((count, variable.size))
-                for element in set(self.coordinates) & set(
-                    range(variable.offset, variable.offset + variable.size)
-                ):
-                    u[:, element - variable.offset] = coordinates.get(element, np.nan)
-                inputs[index] = chart.values(u.reshape(count, *variable.shape))
-                continue
-            else:
-                unset = np.full(count, np.nan)
-                columns = [
-                    chart.axis_of(e - variable.offset).value(coordinates.get(e, unset))
-                    for e in elements
-                ]
-            # Elements that are not read may be anything: repeating the first one costs nothing.
-            columns = list(np.broadcast_arrays(*columns)) or [np.zeros(1, float if chart else int)]
-            values = np.broadcast_to(columns[0][..., None], (*columns[0].shape, variable.size))
-            if len(columns) > 1:
-                values = values.copy()
-                values[..., positions] = np.stack(columns, axis=-1)
-            inputs[index] = values.reshape(*columns[0].shape, *variable.shape)
-        return inputs
-
-    def run(
-        self, coordinates: Mapping[int, Any], count: int, watch: bool = False
-    ) -> tuple[Any, Any]:
-        """The values as (*states, N), and if `watch` their bends as (N, C)."""
-        shape = [self._tabulator.sizes[element] for element in self.discrete]
-        step = max(8 * CHUNK // int(np.prod(shape) * self._term.trace.peak), 256)
-        values, bends = [], []
-        for at in range(0, count, step):
-            size, events = min(step, count - at), Run(bends=[] if watch else None)
-            part = {e: coordinates[e][at : at + step] for e in self.coordinates if e in coordinates}
-            found = self._term.run(self._inputs(part, size), events)[0]
-            if events.undefined and not watch:
-                raise IntractableError(f"`{self._term.name}` indexes out of range for some values.")
-            values.append(np.broadcast_to(found, (*shape, size)))
-            flat = [np.moveaxis(b, -2, 0).reshape(b.shape[-2], -1) for b in events.bends or ()]
-            bends.append(
-                np.hstack(
-                    [np.zeros((size, 0)), *(np.broadcast_to(b, (size, b.shape[1])) for b in flat)]
-                )
-            )
-        return np.concatenate(values, axis=-1), np.vstack(bends)
-
-    def bends(self, level: float | None = None) -> Bends | None:
-        """Where the function bends or, given a level, also crosses it. None if nowhere."""
-
-        def bends(coordinates: dict[int, Any]) -> Any:
-            count = len(next(iter(coordinates.values())))
-            # Where a crossing leaves a later coordinate's range, the average over that one kinks.
-            later = {e: ends for e, ends in self._ends.items() if e not in coordinates}
-            parts = []
-            for corner in product(*later.values()):
-                at = {e: np.full(count, u) for e, u in zip(later, corner, strict=True)}
-                values, found = self.run({**coordinates, **at}, count, watch=True)
-                parts += [found] if level is None else [found, values.reshape(-1, count).T - level]
-            return np.hstack(parts)
-
-        return bends if level is not None or self.run({}, 2, watch=True)[1].size else None
 
 
 def outcomes(query: Query, function: Function, cloud: Cloud) -> tuple[Any, Any]:

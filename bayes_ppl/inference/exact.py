@@ -14,6 +14,7 @@ from bayes_ppl.inference.impossible import culprit
 from bayes_ppl.inference.integrated import Integrated
 from bayes_ppl.inference.posterior import Posterior
 from bayes_ppl.inference.summed import Summed
+from bayes_ppl.inference.validity import require_defined
 from bayes_ppl.inference.windows import NEGLIGIBLE, UnexplainedError, settle
 
 
@@ -68,5 +69,6 @@ def solve(model: pm.Model, *, powers: Powers, max_bytes: float = DEFAULT_MAX_BYT
             f"`{program.variables[i].name}` from {w.low} to {w.high}" for i, w in windows.items()
         )
         raise UnexplainedError(f"{reason} Searched: {', '.join(searched)}.")
-    found.require_defined(NEGLIGIBLE if windows else 0.0)
+    if isinstance(found, Summed):
+        require_defined(found.tabulator, found.factors, found.joint, NEGLIGIBLE if windows else 0.0)
     return Posterior(found, windows)

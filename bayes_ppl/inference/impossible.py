@@ -44,5 +44,6 @@ def culprit(
     needs = f" PyMC requires {'; '.join(dict.fromkeys(term.guards))}." if term.guards else ""
     return (
         f"{what} `{label}` has probability zero given the priors{given}, so there is no "
-        f"posterior. Check its values and its parameters, or whether a hypothesis is missing.{needs}"
+        f"posterior. Check its values and its parameters, or whether a hypothesis is missing."
+        f"{needs}"
     )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,25 +15,25 @@ from bayes_ppl.adapter.factoring.charts import Chart, chart
 from bayes_ppl.adapter.factoring.factors import Powers, Tabulator, kept_terms
 from bayes_ppl.adapter.factoring.limits import Limits
 from bayes_ppl.adapter.factoring.surface import Piece
-from bayes_ppl.adapter.program import Program, Variable
+from bayes_ppl.adapter.program import Program
+from bayes_ppl.adapter.term import Variable
 from bayes_ppl.engine.quadrature.groups import packed
 from bayes_ppl.engine.quadrature.marginals import Marginal, OnLine
 from bayes_ppl.engine.quadrature.scan import OUTER
 from bayes_ppl.errors import IntractableError
 from bayes_ppl.inference.clouds import Cloud, Query
-from bayes_ppl.inference.derived import Derived, Function, outcomes, probability_gap
+from bayes_ppl.inference.derived import Derived, outcomes, probability_gap
 from bayes_ppl.inference.drawing import draw_block
+from bayes_ppl.inference.function import Function
 from bayes_ppl.inference.integral import MOST_ERROR, Integral
 from bayes_ppl.inference.outcomes import levels
-from bayes_ppl.inference.summed import Invalid
-
-_quietly = np.errstate(all="ignore")
+from bayes_ppl.inference.validity import Invalid, invalid_states
 
 
 class Integrated:
     """Integrates over the continuous variables, and sums over the given `states` of the others."""
 
-    @_quietly
+    @np.errstate(all="ignore")
     def __init__(self, program: Program, states: list[Any], powers: Powers, limits: Limits) -> None:
         self.program = program
         self.states = states
@@ -43,17 +44,23 @@ class Integrated:
         }
         terms = [(term, powers.get(term.name)) for term in kept_terms(program, powers)]
         terms += [(wall, None) for each in self._charts.values() for wall in each.walls]
-        self._pieces = [
-            Piece(term, [layouts.traced(term, at) for at in range(len(term.guards) + 1)], power)
-            for term, power in terms
-        ]
+        self._integrate(
+            [
+                Piece(term, [layouts.traced(term, at) for at in range(len(term.guards) + 1)], power)
+                for term, power in terms
+            ]
+        )
+
+    @np.errstate(all="ignore")
+    def _integrate(self, pieces: list[Piece]) -> None:
+        self._pieces = pieces
         self.scopes = [scope for piece in self._pieces for x in piece.layouts for scope in x.scopes]
-        blocks = find_blocks(self.scopes, self._charts, self.tabulator.sizes, limits)
+        blocks = find_blocks(self.scopes, self._charts, self.tabulator.sizes, self.limits)
         self._integrals = [
             self._integral(block, self._charts, block is blocks[0]) for block in blocks
         ]
         owner = {element: each for each in self._integrals for element in each.block.elements}
-        self._owners = [owner[element] for element in range(program.size)]
+        self._owners = [owner[element] for element in range(self.program.size)]
         self._marginals: dict[int, Any] = {}
         self._memories: dict[str, dict[str, int]] = defaultdict(dict)
         self._tried: set[Integral] = set()
@@ -72,7 +79,7 @@ class Integrated:
     ) -> Query:
         return Query(what, owners or self._owners, self.tabulator.sizes, coordinates, discrete)
 
-    @_quietly
+    @np.errstate(all="ignore")
     def density(self, element: int) -> Marginal:
         """The marginal of a continuous element."""
         index, name = self.program.owner(element), self.program.element_names[element]
@@ -112,7 +119,7 @@ class Integrated:
         index = tuple(map(int, np.unravel_index(position, shape)))
         return Function(self.program.value(name, element_of(graph, index)), charts, self.tabulator)
 
-    @_quietly
+    @np.errstate(all="ignore")
     def derived(self, name: str, position: int, label: str) -> Marginal | dict[Any, float]:
         """An element of a Deterministic: its marginal, or the probability of each of its values."""
         self.program.deterministic(name)
@@ -140,7 +147,7 @@ class Integrated:
         found = query.settled(measure, gap, function.bends())
         return {0: 0.0, 1: 0.0} | found if set(found) <= {0, 1} else found
 
-    @_quietly
+    @np.errstate(all="ignore")
     def marginal(self, element: int) -> Any:
         """The probability of each state of a discrete element."""
         integral = self._owners[element]
@@ -182,7 +189,7 @@ class Integrated:
             last = found
         return {}
 
-    @_quietly
+    @np.errstate(all="ignore")
     def joint(self, elements: Sequence[int]) -> Any:
         """The joint table of discrete elements."""
         if len(elements) == 1 and elements[0] in self._marginals:
@@ -200,7 +207,7 @@ class Integrated:
         except IntractableError:
             return query.settled(measure, probability_gap, query.density_bends)
 
-    @_quietly
+    @np.errstate(all="ignore")
     def draw(self, count: int, rng: np.random.Generator, independent: bool = True) -> list[Any]:
         """For each element, its value in `count` draws."""
         drawn: dict[int, Any] = {}
@@ -219,10 +226,23 @@ class Integrated:
 
     @cached_property
     def invalid(self) -> list[Invalid]:
-        return []
-
-    def require_defined(self, floor: float) -> None:
-        """Nothing to check: a NaN density counts as zero, as it does for PyMC's samplers."""
+        """The failed checks that read discrete elements alone."""
+        guards, without = [], []
+        for piece in self._pieces:
+            own = [
+                factor
+                for at, layout in enumerate(piece.layouts)
+                if at
+                and all(self.program.owner(e) not in self._charts for s in layout.scopes for e in s)
+                for factor in self.tabulator.failures(piece.term, at)
+            ]
+            guards += own
+            without.append(piece._replace(layouts=piece.layouts[:1]) if own else piece)
+        if not guards:
+            return []
+        unguarded = copy(self)
+        unguarded._integrate(without)
+        return invalid_states(self.tabulator, guards, unguarded.joint)
 
     def nothing_beyond(self, variable: Variable, ends: Sequence[int]) -> bool:
         """The prior's tail depends on continuous parents, so it proves nothing."""

@@ -1,8 +1,6 @@
 """The result of `exact`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from difflib import get_close_matches
-from functools import cached_property
 from math import prod
 from numbers import Integral
 from typing import Any
@@ -14,16 +12,12 @@ from bayes_ppl.adapter.density import evaluate
 from bayes_ppl.adapter.running.inference_data import to_inference_data
 from bayes_ppl.closed.discrete import Discrete
 from bayes_ppl.errors import BayesError, IntractableError
+from bayes_ppl.inference.directory import Directory
 from bayes_ppl.inference.integrated import Integrated
 from bayes_ppl.inference.outcomes import Outcome, distribution
-from bayes_ppl.inference.summed import Invalid, Summed
+from bayes_ppl.inference.summed import Summed
+from bayes_ppl.inference.validity import Invalid
 from bayes_ppl.inference.windows import Window
-
-
-class UnknownNameError(BayesError, KeyError):
-    """A name that the posterior does not have."""
-
-    __str__ = BayesError.__str__
 
 
 class _Tail(dict[Any, float]):
@@ -56,6 +50,7 @@ class Posterior(Mapping[str, Any]):
         self._solution = solution
         self._windows = windows
         self._program = program = solution.program
+        self._directory = Directory(program)
         self._marginals: dict[str, Any] = {}
         self._tables: dict[str, list[Outcome]] = {}
         self.log_evidence = solution.log_evidence
@@ -63,47 +58,14 @@ class Posterior(Mapping[str, Any]):
         self.free = list(program.free)
         self.deterministics = list(program.deterministics)
 
-    @cached_property
-    def _places(self) -> dict[str, tuple[str, int]]:
-        """Each element's variable, and its position there."""
-        places = {}
-        for name in (*self.free, *self.deterministics):
-            try:
-                elements = self.elements(name)
-            except BayesError:
-                elements = [name]  # asking for it gives the reason
-            places.update({element: (name, at) for at, element in enumerate(elements)})
-        return places
-
-    def _place(self, name: str) -> tuple[str, int]:
-        if name in self._program.free and not self.shape(name):
-            return name, 0
-        if name in self._places:
-            return self._places[name]
-        if name in self._program.observed:
-            raise UnknownNameError(f"`{name}` is observed, so it has no posterior.")
-        if name in self.free or name in self.deterministics:
-            raise BayesError(
-                f"`{name}` is an array. Name one element, such as `{self.elements(name)[0]}`."
-            )
-        tidy = str(name).replace(" ", "")
-        alike = [known for known in self._places if known.replace(" ", "") == tidy]
-        if len(alike) == 1:
-            return self._places[alike[0]]
-        close = get_close_matches(
-            str(name), [*self.free, *self.deterministics, *list(self._places)[:500]], 1
-        )
-        hint = f"Did you mean `{close[0]}`?" if close else f"It has {', '.join(self.free[:8])}."
-        raise UnknownNameError(f"The model has no variable or element `{name}`. {hint}")
-
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._directory.places)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._directory.places)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._places or self._is_variable(name)
+        return name in self._directory.places or self._is_variable(name)
 
     def _is_variable(self, name: object) -> bool:
         return name in self._program.free or name in self._program.deterministics
@@ -115,7 +77,7 @@ class Posterior(Mapping[str, Any]):
                 for at, element in enumerate(self.elements(name)):
                     marginals[at] = self[element]
                 return marginals.reshape(self.shape(name))
-            self._marginals[name] = self._marginal(*self._place(name))
+            self._marginals[name] = self._marginal(*self._directory.find(name))
         return self._marginals[name]
 
     def _marginal(self, name: str, at: int) -> Any:
@@ -178,11 +140,13 @@ class Posterior(Mapping[str, Any]):
 
     def is_discrete(self, name: str) -> bool:
         """Whether the marginals of a variable or element are `Discrete`."""
-        return self._program.is_discrete(name if self._is_variable(name) else self._place(name)[0])
+        return self._program.is_discrete(
+            name if self._is_variable(name) else self._directory.find(name)[0]
+        )
 
     def is_truncated(self, name: str) -> bool:
         """Whether a marginal leaves out states that are possible but negligible."""
-        name = name if self._is_variable(name) else self._place(name)[0]
+        name = name if self._is_variable(name) else self._directory.find(name)[0]
         cut = self._is_integrated(name) and self.is_discrete(name)
         return cut or any(index in self._windows for index in self._parents(name))
 
@@ -198,7 +162,7 @@ class Posterior(Mapping[str, Any]):
         ]
         if not elements:
             raise BayesError("Name at least one variable, as in `posterior.joint('a', 'b')`.")
-        outcomes = [self._outcome(*self._place(name)) for name in elements]
+        outcomes = [self._outcome(*self._directory.find(name)) for name in elements]
         return Discrete.computed(self._distribution(outcomes, ", ".join(names)))
 
     def _arranged(self, columns: Sequence[Any], lead: tuple[int, ...]) -> dict[str, NDArray[Any]]:

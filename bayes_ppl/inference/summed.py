@@ -8,12 +8,11 @@ import numpy as np
 
 from bayes_ppl.adapter.factoring.factors import Factor, Powers, Tabulator
 from bayes_ppl.adapter.factoring.limits import Limits
-from bayes_ppl.adapter.program import Program, Variable
+from bayes_ppl.adapter.program import Program
+from bayes_ppl.adapter.term import Variable
 from bayes_ppl.engine.network import Network
-from bayes_ppl.errors import IntractableError
+from bayes_ppl.inference.validity import Invalid, invalid_states
 from bayes_ppl.inference.windows import NEGLIGIBLE
-
-Invalid = tuple[str, str, dict[str, int]]
 
 
 class Summed:
@@ -50,32 +49,8 @@ class Summed:
         return self.states[self.program.owner(element)]
 
     def draw(self, count: int, rng: np.random.Generator, independent: bool = True) -> list[Any]:
-        """For each element, its value in `count` independent draws."""
+        """For each element, its value in `count` draws, which are always independent."""
         return [self.values(e)[chosen] for e, chosen in enumerate(self.network.draw(count, rng))]
-
-    def _reached(
-        self, network: Network, scope: Sequence[int], where: Any, floor: float
-    ) -> dict[str, int] | None:
-        """The likeliest of some states, if it has more probability than `floor`."""
-        mass = np.where(where, network.joint(scope), 0.0)
-        if mass.sum() <= floor:
-            return None
-        index = np.unravel_index(mass.argmax(), mass.shape)
-        names = self.program.element_names
-        return {names[e]: int(self.values(e)[i]) for e, i in zip(scope, index, strict=True)}
-
-    def require_defined(self, floor: float) -> None:
-        """Refuse a model whose logp is NaN, or crashes, at a state that it can reach."""
-        for factor in self.factors:
-            if factor.undefined is not None:
-                state = self._reached(self.network, factor.scope, factor.undefined, floor)
-                if state is not None:
-                    place = ", ".join(f"{name} = {value}" for name, value in state.items())
-                    raise IntractableError(
-                        f"The log density of `{factor.term.name}` is undefined"
-                        f"{f' at {place}, which the model can reach' if place else ''}: it is NaN "
-                        "or +inf, or an index is out of range. Check its parameters and data."
-                    )
 
     @cached_property
     def invalid(self) -> list[Invalid]:
@@ -83,14 +58,7 @@ class Summed:
         if not guards:
             return []
         unguarded = self._network([factor for factor in self.factors if factor.guard is None])
-        found: dict[tuple[str, str], Invalid] = {}
-        for factor in guards if unguarded.log_total > -np.inf else ():
-            key = (factor.term.name, str(factor.guard))
-            if key not in found:
-                state = self._reached(unguarded, factor.scope, factor.table < 0, 0.0)
-                if state is not None:
-                    found[key] = (*key, state)
-        return list(found.values())
+        return invalid_states(self.tabulator, guards, unguarded.joint)
 
     def nothing_beyond(self, variable: Variable, ends: Sequence[int]) -> bool:
         """Whether the prior has so little left past these states that no likelihood can use it."""

@@ -12,7 +12,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from bayes_ppl.adapter.factoring.supports import Range, is_listed
-from bayes_ppl.adapter.program import Program, Variable
+from bayes_ppl.adapter.program import Program
+from bayes_ppl.adapter.term import Variable
 from bayes_ppl.errors import ImpossibleEvidenceError, IntractableError
 
 NEGLIGIBLE = 1e-14

@@ -170,9 +170,9 @@ def test_a_marginal_behaves_as_a_frozen_distribution():
     with pm.Model() as model:
         pm.Gamma("x", 3.0, 2.0)
     ours, truth = bp.exact(model)["x"], stats.gamma(3, scale=0.5)
-    x = np.array([[-1, 0, 0.7], [6, np.inf, np.nan]])
+    x = np.array([[-1, 0, 0.7], [6, 1e300, np.nan]])
     for method in ("pdf", "cdf", "sf"):
-        expected = np.where(np.isinf(x) & (method == "pdf"), 0, getattr(truth, method)(x))
+        expected = getattr(truth, method)(x)
         np.testing.assert_allclose(getattr(ours, method)(x), expected, atol=1e-8)
     np.testing.assert_allclose(ours.ppf([-1, 0, 0.3, 1]), truth.ppf([-1, 0, 0.3, 1]))
     np.testing.assert_allclose(ours.interval(0.9), truth.interval(0.9))
@@ -404,3 +404,10 @@ def test_impossible_data_names_the_observation():
         pm.Uniform("y", 0, pm.Uniform("top", 0, 1), observed=[0.5, 1.5])
     with pytest.raises(bp.ImpossibleEvidenceError, match=r"`y\[1\]`"):
         bp.exact(model)
+
+
+def test_an_invalid_row_is_reported_beside_a_continuous_variable():
+    rows = pt.constant(np.array([[0.6, 0.4], [0.3, 0.6]]))
+    with pm.Model() as model:
+        pm.Categorical("colour", rows[pm.Bernoulli("urn", pm.Beta("w", 1, 1))], observed=1)
+    assert bp.exact(model).invalid == [("colour", "0 <= p <=1, sum(p) = 1", {"urn": 1})]

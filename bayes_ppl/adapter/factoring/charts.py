@@ -11,7 +11,8 @@ from pymc.distributions.transforms import _default_transform
 
 from bayes_ppl.adapter.graph import stable
 from bayes_ppl.adapter.graph.tape import Node
-from bayes_ppl.adapter.program import Program, Term, Variable, inner_variables
+from bayes_ppl.adapter.program import Program, inner_variables
+from bayes_ppl.adapter.term import Term, Variable
 from bayes_ppl.engine.quadrature.axis import Axis
 from bayes_ppl.errors import IntractableError
 

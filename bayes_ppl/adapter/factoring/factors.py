@@ -13,7 +13,8 @@ from bayes_ppl.adapter.factoring.layout import Layout, Scope
 from bayes_ppl.adapter.factoring.limits import Limits
 from bayes_ppl.adapter.factoring.tables import sweep, sweep_together
 from bayes_ppl.adapter.graph.tape import Run
-from bayes_ppl.adapter.program import Program, Term
+from bayes_ppl.adapter.program import Program
+from bayes_ppl.adapter.term import Term
 from bayes_ppl.errors import IntractableError
 
 Powers = Mapping[str, Any]
@@ -109,6 +110,12 @@ class Tabulator:
         tables = self._sweep(term, layout.scopes, layout.peak, columns, Run())
         return [pair for pair in zip(layout.scopes, tables, strict=True) if pair[1].any()]
 
+    @np.errstate(all="ignore")
+    def failures(self, term: Term, output: int, coupled: bool = False) -> list[Factor]:
+        """The factors of one of a term's guards, where it fails anywhere."""
+        found = self._where_false(term, output, -np.inf, coupled)
+        return [Factor(term, *pair, term.guards[output - 1]) for pair in found]
+
     def _factors(self, term: Term, layout: Layout, power: Any) -> list[Factor]:
         events, failed = Run(), set[int]()
 
@@ -123,8 +130,7 @@ class Tabulator:
             tables = self._sweep(term, layout.scopes, layout.peak, columns, events)
         found = [Factor(term, *pair) for pair in zip(layout.scopes, tables, strict=True)]
         for at in sorted(failed):
-            failures = self._where_false(term, at, -np.inf, events.coupled)
-            found += [Factor(term, *pair, term.guards[at - 1]) for pair in failures]
+            found += self.failures(term, at, events.coupled)
         self._spoil(term, events, found, extend=True)
         for factor in found:
             if not factor.table.max(initial=0.0) < np.inf:

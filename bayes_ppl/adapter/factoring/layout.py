@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_ppl.adapter.graph.dependence import distinct
-from bayes_ppl.adapter.program import Term, Variable
+from bayes_ppl.adapter.term import Term, Variable
 
 Scope = tuple[int, ...]
 

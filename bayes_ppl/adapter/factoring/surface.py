@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,12 +10,13 @@ import numpy as np
 
 from bayes_ppl.adapter.factoring import layout as layouts
 from bayes_ppl.adapter.factoring.blocks import Block
+from bayes_ppl.adapter.factoring.bundles import Source, bundled
 from bayes_ppl.adapter.factoring.charts import Chart
 from bayes_ppl.adapter.factoring.factors import Tabulator, raised
 from bayes_ppl.adapter.factoring.layout import Layout, Pass, Scope, on_grid
 from bayes_ppl.adapter.factoring.tables import CHUNK
 from bayes_ppl.adapter.graph.tape import Run
-from bayes_ppl.adapter.program import Term
+from bayes_ppl.adapter.term import Term
 from bayes_ppl.engine.elimination import Elimination
 from bayes_ppl.errors import IntractableError
 
@@ -50,18 +50,6 @@ class _Sweep:
     direct: dict[int, tuple[Any, Any, Any]] = field(default_factory=dict)
 
 
-@dataclass
-class _Bundle:
-    """Groups whose discrete parts are alike, and so are summed as one batch."""
-
-    factors: Sequence[tuple[int, int, Scope, Scope]]  # sweep, output, grid axes, local scope
-    sizes: Sequence[int]
-    order: Sequence[int]
-    groups: Any
-    members: Any  # (groups, discrete elements)
-    columns: Any  # (groups, factors): where in its output each factor is
-
-
 class Surface:
     """A block's log density in unconstrained coordinates, with discrete elements summed out.
 
@@ -70,9 +58,15 @@ class Surface:
     """
 
     def __init__(
-        self, block: Block, pieces: Sequence[Piece], charts: Mapping[int, Chart], tabulator: Tabulator,
-        *, grouped: bool, constants: bool,
-    ) -> None:  # fmt: skip
+        self,
+        block: Block,
+        pieces: Sequence[Piece],
+        charts: Mapping[int, Chart],
+        tabulator: Tabulator,
+        *,
+        grouped: bool,
+        constants: bool,
+    ) -> None:
         self._tabulator = tabulator
         self._program = program = tabulator.program
         self._charts = charts
@@ -91,10 +85,10 @@ class Surface:
         self._common = set() if grouped else {*block.shared, *block.hubs}
         self._constants = constants and not grouped
         self._sweeps: list[_Sweep] = []
-        tables: dict[int, list[tuple[int, int, Scope, Scope, int]]] = defaultdict(list)
+        sources: dict[int, list[Source]] = defaultdict(list)
         for piece in pieces:
-            self._plan(piece, tables)
-        self._bundles = self._bundled(tables)
+            self._plan(piece, sources)
+        self._bundles = bundled(sources, tabulator)
         self._columns = [
             self._by_variable(elements) for elements in (self.shared, self.hubs, self.own)
         ]
@@ -104,13 +98,9 @@ class Surface:
         self._grouped = grouped
         sizes = [prod(s.grid.lengths) * s.piece.layouts[0].peak for s in self._sweeps]
         self.cost = sum(sizes) + 10
-        self._step = int(
-            np.clip(
-                CHUNK // max(sizes, default=1),
-                min(4 * len(self._sweeps) + 4, 2**22 // self.cost + 1),
-                None,
-            )
-        )
+        # Points at a time: few enough for the cache, but not so few that Python's overhead rules.
+        fewest = min(4 * len(self._sweeps) + 4, 2**22 // self.cost + 1)
+        self._step = max(CHUNK // max([1, *sizes]), fewest)
 
     @property
     def has_discrete(self) -> bool:
@@ -138,9 +128,7 @@ class Surface:
         ours = self._common.issuperset(scope) if scope else self._constants
         return len(self.groups) if ours else None
 
-    def _plan(
-        self, piece: Piece, tables: dict[int, list[tuple[int, int, Scope, Scope, int]]]
-    ) -> None:
+    def _plan(self, piece: Piece, sources: dict[int, list[Source]]) -> None:
         rows = [
             (output, at, place, tuple([e for e in scope if e in self._summed]))
             for output, layout in enumerate(piece.layouts)
@@ -162,7 +150,7 @@ class Surface:
             for output, at, place, scope in (rows[row] for row in each.rows):
                 if scope:
                     axes_of = tuple([each.axes[element] for element in scope])
-                    tables[place].append((len(self._sweeps), output, axes_of, scope, at))
+                    sources[place].append(Source((len(self._sweeps), output), axes_of, scope, at))
                 else:
                     direct[output].append((place, at))
             for output, pairs in direct.items():
@@ -174,26 +162,6 @@ class Surface:
                     _run(targets),
                 )
             self._sweeps.append(sweep)
-
-    def _bundled(
-        self, tables: Mapping[int, list[tuple[int, int, Scope, Scope, int]]]
-    ) -> list[_Bundle]:
-        alike = defaultdict(list)
-        for group, factors in tables.items():
-            members = [element for element in self.groups[group] if element in self._summed]
-            local = {element: at for at, element in enumerate(members)}
-            shape = tuple([(*f[:3], tuple([local[e] for e in f[3]])) for f in factors])
-            sizes = tuple([self._tabulator.sizes[element] for element in members])
-            alike[shape, sizes].append((group, members, [f[4] for f in factors]))
-        bundles = []
-        for (shape, sizes), groups in alike.items():
-            members, scopes = groups[0][1], [factor[3] for factor in shape]
-            plan = self._tabulator.limits.plan(
-                [[members[at] for at in s] for s in scopes], self._tabulator.sizes
-            )
-            order = [members.index(element) for element in plan.order]
-            bundles.append(_Bundle(shape, sizes, order, *map(np.array, zip(*groups, strict=True))))
-        return bundles
 
     def _inputs(self, points: Points) -> tuple[dict[int, Any], Any]:
         """Each variable's values, with others' elements at a default, and the log Jacobian."""
@@ -247,7 +215,9 @@ class Surface:
         inputs, total = self._inputs(points)
         tables = {}
         for at, sweep in enumerate(self._sweeps):
-            for output, values in enumerate(self._run(sweep, inputs, Run())):
+            for output, values in enumerate(
+                self._run(sweep, inputs, Run())[: len(sweep.piece.layouts)]
+            ):
                 if output and values.all():
                     continue
                 logs = (
@@ -270,24 +240,6 @@ class Surface:
                     )
         return total, tables
 
-    def _factors(
-        self, bundle: _Bundle, tables: Mapping[tuple[int, int], Any], rows: Any = slice(None)
-    ) -> list[Any]:
-        """A bundle's factors, whose last axis runs over points and then over its groups."""
-        factors = []
-        for (sweep, output, axes, scope), columns in zip(
-            bundle.factors, bundle.columns[rows].T, strict=True
-        ):
-            table = tables.get((sweep, output))
-            if table is not None:
-                index: list[Any] = [0] * (table.ndim - 2)
-                for axis, member in zip(axes, scope, strict=True):
-                    index[axis] = slice(bundle.sizes[member])
-                table = table[(*index, ...)][..., columns]
-                table = table.reshape(*table.shape[:-2], -1)
-                factors.append((scope, table.transpose(*np.argsort(np.argsort(axes)), len(axes))))
-        return factors
-
     def _chunks(self, points: Points) -> Iterator[tuple[slice, Points]]:
         for at in range(0, len(points.shared), self._step):
             yield slice(at, at + self._step), points.part(slice(at, at + self._step))
@@ -298,77 +250,55 @@ class Surface:
         for rows, part in self._chunks(points):
             total, tables = self._evaluate(part)
             for bundle in self._bundles:
-                batch = len(total) * len(bundle.groups)
-                tree = Elimination(
-                    self._factors(bundle, tables), bundle.sizes, bundle.order, batch=batch
-                )
+                tree = bundle.eliminate(tables, len(total))
                 total[:, bundle.groups] += tree.log_total.reshape(len(total), -1)
             result[rows] = total
         return result
 
-    def marginals(self, points: Points, weights: Any) -> dict[int, Any]:
-        """Each summed element's conditional distributions, averaged with weights (B, groups)."""
-        totals: dict[tuple[int, int], Any] = defaultdict(float)
+    def _trees(self, points: Points) -> Iterator[tuple[slice, int, Elimination]]:
+        """For each chunk of the points and each bundle, its elimination."""
         for rows, part in self._chunks(points) if self._bundles else ():
             tables = self._evaluate(part)[1]
             for at, bundle in enumerate(self._bundles):
-                weight = weights[rows][:, bundle.groups]
-                tree = Elimination(
-                    self._factors(bundle, tables), bundle.sizes, bundle.order, batch=weight.size
-                )
-                for member, size in enumerate(bundle.sizes):
-                    totals[at, member] += (
-                        tree.marginal(member).reshape(size, *weight.shape) * weight
-                    ).sum(axis=1)
+                yield rows, at, bundle.eliminate(tables, len(part.shared))
+
+    def _by_element(self, found: Mapping[tuple[int, int], Any]) -> dict[int, Any]:
+        """Arrays by bundle and member, with a column for each group, as arrays by element."""
         return {
-            element: total[:, row]
-            for (at, member), total in totals.items()
+            element: array[:, row]
+            for (at, member), array in found.items()
             for row, element in enumerate(self._bundles[at].members[:, member].tolist())
         }
+
+    def marginals(self, points: Points, weights: Any) -> dict[int, Any]:
+        """Each summed element's conditional distributions, averaged with weights (B, groups)."""
+        totals: dict[tuple[int, int], Any] = defaultdict(float)
+        for rows, at, tree in self._trees(points):
+            weight = weights[rows][:, self._bundles[at].groups]
+            for member in tree.order:
+                given = tree.marginal(member).reshape(-1, *weight.shape)
+                totals[at, member] += (given * weight).sum(axis=1)
+        return self._by_element(totals)
 
     def conditional(self, points: Points, elements: Sequence[int]) -> Any:
         """The joint distribution of summed elements of one group at each point, as (*states, B)."""
         bundle = next(each for each in self._bundles if elements[0] in each.members)
-        row = [int(np.nonzero(bundle.members == elements[0])[0][0])]
-        members = bundle.members[row[0]].tolist()
-        scope = tuple(members.index(element) for element in elements)
-        scopes = [*([members[at] for at in factor[3]] for factor in bundle.factors), elements]
-        order = [
-            members.index(e)
-            for e in self._tabulator.limits.plan(scopes, self._tabulator.sizes).order
+        row = np.nonzero(bundle.members == elements[0])[0]
+        scope = tuple(np.searchsorted(bundle.members[row[0]], elements).tolist())
+        parts: list[Any] = [
+            bundle.eliminate(self._evaluate(part)[1], len(part.shared), row, scope).joint(scope)
+            for _, part in self._chunks(points)
         ]
-        parts: list[Any] = []
-        for _, part in self._chunks(points):
-            together = np.zeros([*(bundle.sizes[at] for at in scope), len(part.shared)])
-            factors = [*self._factors(bundle, self._evaluate(part)[1], row), (scope, together)]
-            parts.append(
-                Elimination(factors, bundle.sizes, order, batch=len(part.shared)).joint(scope)
-            )
         return np.concatenate(parts, axis=-1)
 
     def draw(self, points: Points, rng: np.random.Generator) -> dict[int, Any]:
         """A state index for each summed element at each point."""
         drawn = defaultdict(list)
-        for _, part in self._chunks(points) if self._bundles else ():
-            tables = self._evaluate(part)[1]
-            for at, bundle in enumerate(self._bundles):
-                batch = len(part.shared) * len(bundle.groups)
-                tree = Elimination(
-                    self._factors(bundle, tables), bundle.sizes, bundle.order, batch=batch
-                )
-                for member, states in tree.draw(batch, rng).items():
-                    drawn[at, member].append(states.reshape(len(part.shared), -1))
-        return {
-            element: states
-            for (at, member), parts in drawn.items()
-            for element, states in zip(
-                self._bundles[at].members[:, member].tolist(), np.vstack(parts).T, strict=True
-            )
-        }
-
-    @cached_property
-    def _watched(self) -> int:
-        return 96 + 8 * len(self.own)
+        for rows, at, tree in self._trees(points):
+            shape = (len(points.shared[rows]), len(self._bundles[at].groups))
+            for member, states in tree.draw(prod(shape), rng).items():
+                drawn[at, member].append(states.reshape(shape))
+        return self._by_element({key: np.vstack(parts) for key, parts in drawn.items()})
 
     def bends(self, points: Points) -> Any:
         """(B, C) numbers that change sign where the density may jump, kink or spike.
@@ -377,26 +307,11 @@ class Surface:
         """
         parts = []
         for _, part in self._chunks(points):
-            inputs, count = self._inputs(part)[0], len(part.shared)
-            found = [np.zeros((count, 0))]
+            inputs, events = self._inputs(part)[0], Run(bends=[])
             for sweep in self._sweeps:
-                events = Run(bends=[])
                 self._run(sweep, inputs, events)
-                for bend in events.bends or ():
-                    flat = np.moveaxis(bend, -2, 0).reshape(bend.shape[-2], -1)
-                    flat = flat[:, _sample(flat.shape[1], self._watched)]
-                    found.append(np.broadcast_to(flat, (count, flat.shape[1])))
-            parts.append(np.hstack(found))
+            parts.append(events.bend_columns(len(part.shared), 96 + 8 * len(self.own)))
         return np.vstack(parts) if parts else np.zeros((0, 0))
-
-
-@cache
-def _sample(count: int, most: int) -> Any:
-    return (
-        slice(None)
-        if count <= most
-        else np.sort(np.random.default_rng(0).permutation(count)[:most])
-    )
 
 
 def _run(indices: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from bayes_ppl.adapter.factoring.layout import Layout, Scope, on_grid, passes
 from bayes_ppl.adapter.graph.stable import has_recipes
 from bayes_ppl.adapter.graph.tape import Run
-from bayes_ppl.adapter.program import Term
+from bayes_ppl.adapter.term import Term
 
 # Elements in one array of a term: small enough to stay in the processor's cache.
 CHUNK = 1 << 15

@@ -1,7 +1,7 @@
 """Rules for ops that act on each element alone."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from importlib import import_module
 from typing import Any
 
@@ -38,6 +38,10 @@ def _power(x: Any, y: Any) -> Any:
     return np.power(x, y) if "f" in (x.dtype.kind, y.dtype.kind) else (x ** (y + 0.0)).astype(int)
 
 
+def _clip(x: Any, low: Any, high: Any) -> Any:
+    return np.where(x < low, low, np.minimum(x, high))
+
+
 def _second(model: Any, value: Any) -> Any:
     return np.broadcast_to(value, np.broadcast_shapes(model.shape, value.shape))
 
@@ -62,7 +66,7 @@ _RUNS: dict[str, Callable[..., Any]] = {
     "Sub": stable.subtract,
     "Mul": stable.multiply,
     "TrueDiv": stable.divide,
-    "Reciprocal": lambda x: stable.divide(np.float64(1), x),
+    "Reciprocal": partial(stable.divide, np.float64(1)),
     "Neg": stable.negative,
     "Exp": stable.exp,
     "Log": stable.log,
@@ -74,7 +78,7 @@ _RUNS: dict[str, Callable[..., Any]] = {
     "Pow": _power,
     "Switch": switch,
     "Second": _second,
-    "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
+    "Clip": _clip,
 }
 _FLOWS: dict[str, Flow] = {
     "Switch": _switch_flow,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any
 
@@ -42,6 +42,23 @@ class Run:
     coupled: bool = False  # a check failed, and made a whole tensor -inf
     uneven: bool = False  # an output's shape varied over the batch, so it was summed
     bends: list[Any] | None = None  # if a list: gets every batched `Rule.bend`, flattened
+
+    def bend_columns(self, points: int, most: int) -> Any:
+        """The bends as (points, C), where points are the last batch axis.
+
+        Of a tensor with over `most` elements, a fixed sample is taken.
+        """
+        columns = [np.zeros((points, 0))]
+        for bend in self.bends or ():
+            flat = np.moveaxis(bend, -2, 0).reshape(bend.shape[-2], -1)
+            flat = flat if flat.shape[1] <= most else flat[:, _sample(flat.shape[1], most)]
+            columns.append(np.broadcast_to(flat, (points, flat.shape[1])))
+        return np.hstack(columns)
+
+
+@lru_cache(64)
+def _sample(count: int, most: int) -> Any:
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 class Tape:

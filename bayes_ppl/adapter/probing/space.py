@@ -11,7 +11,7 @@ from pymc.logprob.transforms import CircularTransform
 
 from bayes_ppl.adapter.density import ModelDensity, evaluate
 from bayes_ppl.adapter.graph.tape import Node, Run
-from bayes_ppl.adapter.program import Term
+from bayes_ppl.adapter.term import Term
 from bayes_ppl.errors import IntractableError
 
 Matrix = NDArray[np.float64]

@@ -1,0 +1,121 @@
+"""An expression of the model, evaluated at the points of a quadrature rule."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.adapter.factoring import layout as layouts
+from bayes_ppl.adapter.factoring.charts import Chart
+from bayes_ppl.adapter.factoring.factors import Tabulator
+from bayes_ppl.adapter.factoring.tables import CHUNK
+from bayes_ppl.adapter.graph.tape import Run
+from bayes_ppl.adapter.term import Term
+from bayes_ppl.engine.quadrature.axis import LOG_WALL
+from bayes_ppl.errors import IntractableError
+from bayes_ppl.inference.clouds import Bends
+
+_MOST_BENDS = 4096
+
+
+class Function:
+    """A scalar expression of the model, evaluated at coordinates and all its discrete states."""
+
+    def __init__(self, term: Term, charts: Mapping[int, Chart], tabulator: Tabulator) -> None:
+        self._term = term
+        self._charts = charts
+        self._tabulator = tabulator
+        program = tabulator.program
+        self._positions: dict[int, list[int]] = {index: [] for index in term.parents}
+        self.discrete: list[int] = []
+        self.coordinates: list[int] = []
+        for element in layouts.traced(term).scopes[0]:
+            index = program.owner(element)
+            offset, chart = program.variables[index].offset, charts.get(index)
+            self._positions[index].append(element - offset)
+            if chart is None:
+                self.discrete.append(element)
+                continue
+            row = (
+                [element - offset]
+                if chart.stands_alone(element - offset)
+                else chart.row(element - offset)
+            )
+            self.coordinates += [offset + at for at in row if chart.has_coordinate(at)]
+        self.coordinates = sorted(set(self.coordinates))
+        self._ends = {}
+        for element in self.coordinates:
+            chart = charts[program.owner(element)]
+            axis = chart.axis_of(element - chart.variable.offset)
+            ends = [
+                u for u, end in ((-LOG_WALL, axis.low), (LOG_WALL, axis.high)) if np.isfinite(end)
+            ]
+            self._ends[element] = ends or [np.nan]
+
+    def _inputs(self, coordinates: Mapping[int, Any], count: int) -> dict[int, Any]:
+        sizes, states = self._tabulator.sizes, self._tabulator.states
+        grid = dict(
+            zip(self.discrete, np.ix_(*(range(sizes[e]) for e in self.discrete), [0]), strict=False)
+        )
+        inputs = {}
+        for index, positions in self._positions.items():
+            variable, chart = self._term.variables[index], self._charts.get(index)
+            elements = [variable.offset + at for at in positions]
+            if chart is None:
+                columns = [states[index][grid[e]] for e in elements]
+            elif chart.tie:
+                u = np.zeros((count, variable.size))
+                for element in set(self.coordinates) & set(
+                    range(variable.offset, variable.offset + variable.size)
+                ):
+                    u[:, element - variable.offset] = coordinates.get(element, np.nan)
+                inputs[index] = chart.values(u.reshape(count, *variable.shape))
+                continue
+            else:
+                unset = np.full(count, np.nan)
+                columns = [
+                    chart.axis_of(e - variable.offset).value(coordinates.get(e, unset))
+                    for e in elements
+                ]
+            # Elements that are not read may be anything: repeating the first one costs nothing.
+            columns = list(np.broadcast_arrays(*columns)) or [np.zeros(1, float if chart else int)]
+            values = np.broadcast_to(columns[0][..., None], (*columns[0].shape, variable.size))
+            if len(columns) > 1:
+                values = values.copy()
+                values[..., positions] = np.stack(columns, axis=-1)
+            inputs[index] = values.reshape(*columns[0].shape, *variable.shape)
+        return inputs
+
+    def run(
+        self, coordinates: Mapping[int, Any], count: int, watch: bool = False
+    ) -> tuple[Any, Any]:
+        """The values as (*states, N), and if `watch` their bends as (N, C)."""
+        shape = [self._tabulator.sizes[element] for element in self.discrete]
+        step = max(8 * CHUNK // int(np.prod(shape) * self._term.trace.peak), 256)
+        values, bends = [], []
+        for at in range(0, count, step):
+            size, events = min(step, count - at), Run(bends=[] if watch else None)
+            part = {e: coordinates[e][at : at + step] for e in self.coordinates if e in coordinates}
+            found = self._term.run(self._inputs(part, size), events)[0]
+            if events.undefined and not watch:
+                raise IntractableError(f"`{self._term.name}` indexes out of range for some values.")
+            values.append(np.broadcast_to(found, (*shape, size)))
+            bends.append(events.bend_columns(size, _MOST_BENDS))
+        return np.concatenate(values, axis=-1), np.vstack(bends)
+
+    def bends(self, level: float | None = None) -> Bends | None:
+        """Where the function bends or, given a level, also crosses it. None if nowhere."""
+
+        def bends(coordinates: dict[int, Any]) -> Any:
+            count = len(next(iter(coordinates.values())))
+            # Where a crossing leaves a later coordinate's range, the average over that one kinks.
+            later = {e: ends for e, ends in self._ends.items() if e not in coordinates}
+            parts = []
+            for corner in product(*later.values()):
+                at = {e: np.full(count, u) for e, u in zip(later, corner, strict=True)}
+                values, found = self.run({**coordinates, **at}, count, watch=True)
+                parts += [found] if level is None else [found, values.reshape(-1, count).T - level]
+            return np.hstack(parts)
+
+        return bends if level is not None or self.run({}, 2, watch=True)[1].size else None
