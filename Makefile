@@ -1,5 +1,6 @@
 # Each target sets up what it needs in $(VENV), from nothing but Python and pip.
 #   make demo ARGS="factory --seed 3"      make test PYTHON=python3.13 VENV=.venv-3.13
+#   make bench POSTERIORDB=FOLDER          make bench BENCHMARKS=benchmarks/growth.py ARGS=--help
 PYTHON ?= python3
 # The benchmarks install nutpie, which PyMC 6 would then use by default, so they are kept apart.
 VENV ?= $(if $(filter bench,$(MAKECMDGOALS)),.venv-bench,.venv)
@@ -21,7 +22,10 @@ lint: $(VENV)/.ready-lint
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.ready-bench
-	@for script in $(BENCHMARKS); do $(BIN)/python $$script $(ARGS) || exit; done
+	@failed=; for script in $(BENCHMARKS); do \
+		case $$script in *continuous.py) set -- $(if $(POSTERIORDB),"$(POSTERIORDB)");; *) set --;; esac; \
+		$(BIN)/python $$script "$$@" $(ARGS) || failed="$$failed $$script"; \
+	done; test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
