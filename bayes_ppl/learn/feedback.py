@@ -8,7 +8,7 @@ from typing import Any
 from bayes_ppl.closed.tables import suggest_state
 from bayes_ppl.errors import BayesError
 from bayes_ppl.learn.library import Exercise, exercises
-from bayes_ppl.reports.records import Finding, Report, Verdict
+from bayes_ppl.reports.records import Finding, Report, Table, Verdict
 
 # The diagnosis speaks to someone who wrote the closed form. A learner wrote the model.
 _TURNED_ROUND = {
@@ -22,6 +22,7 @@ _TURNED_ROUND = {
     r"Add it to your calculation, or take": "Take",
     r"Evidence counted twice in the right answer": "Evidence left out",
     r"Either the right answer uses it twice, or your": "Your",
+    r"renumber one of them": "renumber it, or give the name to a pm.Deterministic that does",
 }
 _PASTED = (
     "The answer is pasted in as the prior: no observation changes it. Give the prior that the "
@@ -35,15 +36,16 @@ def addressed(report: Report, exercise: Exercise) -> Report:
     if not report.ok:
         step = f"For a hint: bayes-ppl learn {exercise.name} --hint"
     elif following:
-        step = f"Next: bayes-ppl learn {following[0].name}"
+        unread = range(exercise.lesson + 1, following[0].lesson + 1)
+        reading = "".join(f"lesson {number}, " for number in unread) + "then " * bool(unread)
+        step = f"Next: {reading}bayes-ppl learn {following[0].name}"
     else:
         step = "That was the last exercise."
-    headings = ("right answer", "your model", "")
     return replace(
         report,
         name=exercise.name,
         details={"exercise": exercise.name},
-        tables=tuple(replace(table, headings=headings) for table in report.tables),
+        tables=tuple(map(_explained, report.tables)),
         findings=tuple(replace(f, message=_turned_round(f.message)) for f in report.findings),
         notes=(*map(_turned_round, report.notes), step),
         skipped=dict.fromkeys(report.skipped, "exercises are graded without sampling"),
@@ -78,6 +80,8 @@ def story_only(
     """The model is right for the story's numbers, and wrong for `numbers`."""
     given = ", ".join(f"{name}={value!r}" for name, value in numbers.items())
     summary = f"Right for the story's numbers, but grading also varies them. It fails for {given}."
+    caption = "These rows are not for the story's numbers, but for the ones that fail."
+    other = replace(other, tables=tuple(replace(each, caption=caption) for each in other.tables))
     if pasted:
         return replace(other, summary=summary, findings=(_finding("pasted-answer", _PASTED),))
     if unused:
@@ -107,7 +111,7 @@ def not_started() -> Report:
     return failure(
         "not-started",
         "The function `model` is still as it came. Write your code at the comments marked "
-        '"To do", save the file, and check it again.',
+        '"To do", on lines with no # in front. Then save the file, and check it again.',
     )
 
 
@@ -131,7 +135,13 @@ def missing_variable(name: str, model: Any) -> Report:
 
 def impossible(error: BayesError) -> Report:
     """The model gives what was seen a probability of zero."""
-    return failure("impossible-evidence", f"In your model, what was seen cannot happen. {error}")
+    message = f"In your model, what was seen cannot happen. {error}"
+    if "0 <= p <= 1" in message:
+        message += (
+            " Write 2% as 0.02. A pm.Bernoulli is observed as 0 or 1, and a pm.Binomial as a count "
+            "from 0 to n."
+        )
+    return failure("impossible-evidence", message)
 
 
 def unusable(error: BayesError) -> Report:
@@ -157,6 +167,13 @@ def failure(kind: str, message: str, variable: str | None = None) -> Report:
     """A failing report with one finding and no numbers."""
     findings = (Finding(kind, variable, message),)
     return Report(Verdict.MODEL_MISMATCH, findings=findings, summary="Not yet.")
+
+
+def _explained(table: Table) -> Table:
+    caption = table.caption
+    if table.kind == "cumulative":
+        caption = f"A row is the probability that {table.variable} is at most that. {caption}"
+    return replace(table, headings=("right answer", "your model", ""), caption=caption.strip())
 
 
 def _finding(kind: str, message: str) -> Finding:

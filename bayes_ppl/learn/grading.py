@@ -1,6 +1,7 @@
 """Grade a learner's file by its exact posterior, on the story's numbers and on others."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,11 @@ def grade(path: Path, exercise: Exercise) -> Report:
     BayesError
         If the file cannot be run, naming the learner's line.
     """
-    return feedback.addressed(_grade(Submission(path, exercise), exercise), exercise)
+    submission = Submission(path, exercise)
+    report = _grade(submission, exercise)
+    if submission.not_run and not report.ok:
+        report = replace(report, notes=(*report.notes, submission.not_run))
+    return feedback.addressed(report, exercise)
 
 
 def right_answer(exercise: Exercise, numbers: Mapping[str, Any]) -> dict[str, Any]:

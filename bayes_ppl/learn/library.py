@@ -17,6 +17,9 @@ MARKER = "BAYES_PPL_EXERCISE"
 
 # Matched as text, so that a file with a syntax error is still recognised.
 _MARKED = re.compile(rf"""^\s*{MARKER}\s*=\s*["']([^"'\n]*)["']""", re.MULTILINE)
+# The starter's instructions name it too. An answer that had lost its marker would otherwise be
+# checked as an ordinary file with no closed form, where a wrong model passes.
+_INSTRUCTED = re.compile(r"^ +bayes-ppl learn (\w+) --solution$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,10 @@ def find_exercise(name: str) -> Exercise:
 def exercise_in(path: Path) -> Exercise | None:
     """Return the exercise that a file answers, or None if it is some other file."""
     try:
-        marked = _MARKED.search(path.read_text("utf-8-sig", errors="replace"))
+        text = path.read_text("utf-8-sig", errors="replace")
     except OSError:  # whoever runs the file says what is wrong with it
         return None
+    marked = _MARKED.search(text) or _INSTRUCTED.search(text)
     return find_exercise(marked[1]) if marked else None
 
 

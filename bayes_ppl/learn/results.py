@@ -14,9 +14,13 @@ def check_or_grade(target: Target, options: Mapping[str, Any], extra: Extra = No
     if isinstance(target, str) or (exercise := exercise_in(target)) is None:
         return check_target(target, options, extra)
     from bayes_ppl.learn.grading import grade  # imports PyMC
+    from bayes_ppl.learn.submission import model_in
 
     with prints_diverted():
         report = grade(target, exercise)
         story = f"{exercise.title}\n\n{exercise.story}"
-        result = Result(exercise.name, report, summary=exercise.title, story=story)
+        source = model_in(target)
+        result = Result(
+            exercise.name, report, summary=exercise.title, story=story, model_source=source
+        )
         return [replace(result, extra=extra(result) if extra else None).without_draws()]

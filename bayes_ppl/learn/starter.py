@@ -32,6 +32,10 @@ import pytensor.tensor as pt
 
 
 {function}
+
+
+if __name__ == "__main__":
+    print("To have this graded, type in a terminal: bayes-ppl check THIS_FILE.py")
 '''
 
 
@@ -77,8 +81,8 @@ def write_starter(exercise: Exercise, path: Path) -> None:
             file.write(source.replace("THIS_FILE.py", _shown(path)))
     except FileExistsError:
         raise BayesError(
-            f"{path} already exists, and was left as it is. For a fresh starter, choose another "
-            f"name: bayes-ppl learn {exercise.name} --output NEW_NAME.py"
+            f"{path} already exists, and was left as it is. `bayes-ppl check` grades it. For a "
+            f"fresh starter: bayes-ppl learn {exercise.name} --output NEW_NAME.py"
         ) from None
     except OSError as error:
         raise BayesError(f"Cannot write {path}: {error.strerror}.") from None

@@ -5,8 +5,10 @@ import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+from unittest.mock import patch
 
 import pymc as pm
 
@@ -14,35 +16,26 @@ from bayes_ppl.catalogue.files import inside, run_file
 from bayes_ppl.errors import BayesError
 from bayes_ppl.learn.library import Exercise
 from bayes_ppl.learn.starter import model_source
+from bayes_ppl.learn.tips import tip
 
-# Part of an error that beginners meet, and its usual cure. PyTensor's own advice here, to call
-# `.astype`, does not help.
-_INDEXING = "To index a list or an array by a PyMC variable, write pt.as_tensor(values)[variable]."
-_TIPS = {
-    "cannot be converted to Python integer": _INDEXING,
-    "only integers, slices": _INDEXING,
-    "cannot be converted to Python boolean": (
-        "A PyMC variable has no value yet, so `if`, `and`, `or` and `not` cannot use it. "
-        "Write pm.math.switch(condition, a, b)."
-    ),
-    "cannot be converted to Python float": (
-        "A PyMC variable has no value yet. Use PyMC's functions on it, such as pm.math.exp."
-    ),
-    "Cannot cast True or False": "For a PyMC variable, write pm.math.eq(a, b) in place of a == b.",
-    "No model on context stack": "Indent the line, so that it is inside `with pm.Model() as m:`.",
-    "positional argument: 'name'": 'Give the variable a name first, as in pm.Bernoulli("x", p=p).',
-    "already exists": 'Each variable needs a name of its own. In a loop, use f"name_{i}".',
-    "and 'list'": "For arithmetic on a whole list, make it an array first: np.array(values).",
-    "IndentationError": "Lines in the `with` block must all start in the same column.",
-    "TabError": "Indent with spaces, as the starter does, and not with tabs.",
-}
+
+class _SampleCalled(BaseException):
+    """Leaves `model` at its call of ``pm.sample``, past any ``except Exception``."""
 
 
 class Submission:
-    """The function ``model`` of a learner's file. `untouched` says if it is the starter's."""
+    """The function ``model`` of a learner's file.
+
+    Attributes
+    ----------
+    untouched
+        Whether the function is still the starter's.
+    not_run
+        A sentence on the lines of the function that grading does not reach, or an empty one.
+    """
 
     def __init__(self, path: Path, exercise: Exercise) -> None:
-        self._path = path
+        self._path, self._exercise = path, exercise
         with self._pointing():
             self._function: Any = vars(run_file(path)).get("model")
             if isinstance(self._function, pm.Model) or not callable(self._function):
@@ -50,8 +43,15 @@ class Submission:
                     "There is no function `model`. Keep the starter's `def model(...):` and build "
                     "the model inside it, so that it can be graded on other numbers too."
                 )
-        starter = model_source(exercise, exercise.starter)
-        self.untouched = _body_of_model(path.read_bytes()) == _body_of_model(starter)
+        body = _body_of_model(path.read_bytes())
+        starter = _body_of_model(model_source(exercise, exercise.starter))
+        self.untouched = list(map(ast.dump, body)) == list(map(ast.dump, starter))
+        self.not_run = ""
+        if late := [line for before, line in pairwise(body) if isinstance(before, ast.Return)]:
+            self.not_run = (
+                f"Line {late[0].lineno} comes after `return`, so it never runs. Move your lines "
+                "up, under `with pm.Model() as m:`."
+            )
 
     def build(self, numbers: Mapping[str, Any]) -> pm.Model:
         """Call ``model`` with those of the numbers that it takes."""
@@ -65,7 +65,7 @@ class Submission:
                 raise BayesError(
                     f"`model` is {error}. Keep the starter's arguments: {', '.join(numbers)}."
                 ) from None
-            model = self._function(**deepcopy(given))
+            model = self._call(deepcopy(given))
             if not isinstance(model, pm.Model):
                 raise BayesError(
                     "The function `model` does not return a model. Its last line must be "
@@ -73,20 +73,46 @@ class Submission:
                 )
         return model
 
+    def _call(self, numbers: Mapping[str, Any]) -> Any:
+        # Sampling would be repeated for each set of numbers, and raises for some right models
+        # whose default starting point is impossible.
+        try:
+            with patch.object(pm, "sample", _stop):
+                return self._function(**numbers)
+        except _SampleCalled as stop:
+            self.not_run = "Grading needs no pm.sample, and took your model as it stood there."
+            return stop.args[0]
+
     @contextmanager
     def _pointing(self) -> Iterator[None]:
         try:
             with inside(self._path):
                 yield
         except BayesError as error:
-            cause = f"{type(error.__cause__).__name__}: {error.__cause__}"
-            if tip := next((tip for part, tip in _TIPS.items() if part in cause), None):
-                raise BayesError(f"{error}\nTip: {tip}") from error
+            if error.__cause__ is None or not self._path.is_file():
+                raise
+            source = self._path.read_text("utf-8-sig", errors="replace")
+            if cure := tip(error.__cause__, str(error), source, self._exercise.numbers):
+                raise BayesError(f"{error}\nTip: {cure}") from error
             raise
 
 
-def _body_of_model(source: str | bytes) -> list[str]:
-    """The statements of the last function called ``model``, whatever the layout and comments."""
-    tree = ast.parse(source)
-    functions = [n for n in tree.body if isinstance(n, ast.FunctionDef) and n.name == "model"]
-    return [ast.dump(statement) for function in functions[-1:] for statement in function.body]
+def model_in(path: Path) -> str:
+    """Return the text of the function ``model`` in a file that runs."""
+    function = _last_model(source := path.read_bytes())
+    lines = source.splitlines()[function.lineno - 1 : function.end_lineno] if function else []
+    return b"\n".join(lines).decode("utf-8-sig", errors="replace")
+
+
+def _stop(*_: Any, model: pm.Model | None = None, **__: Any) -> NoReturn:
+    raise _SampleCalled(pm.modelcontext(model))
+
+
+def _last_model(source: str | bytes) -> ast.FunctionDef | None:
+    functions = (each for each in ast.parse(source).body[::-1] if isinstance(each, ast.FunctionDef))
+    return next((each for each in functions if each.name == "model"), None)
+
+
+def _body_of_model(source: str | bytes) -> list[ast.stmt]:
+    function = _last_model(source)
+    return function.body if function else []

@@ -51,7 +51,7 @@ def plot_updates(
     names = ["prior", *map(str, range(1, len(history)) if steps is None else steps)]
     if len(names) != len(history):
         raise BayesError(
-            f"There are {len(history) - 1} updates but {len(names) - 1} names in `steps`. "
+            f"The length of `steps` should be {len(history) - 1}, and is {len(names) - 1}. "
             "Name each update, and not the prior."
         )
     if not hasattr(history[0], "items"):

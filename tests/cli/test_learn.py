@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -52,6 +53,23 @@ def test_from_starter_to_pass(run):
     (result,) = json.loads(out)["results"]
     assert (code, result["name"], result["verdict"]) == (0, "bakers", "pass")
     assert result["sampling"] is None
+
+
+def test_a_starter_run_with_python_says_how_to_have_it_graded(run, capfd):
+    run("learn", "spam", "--output", "mine.py")
+    runpy.run_path("mine.py", run_name="__main__")
+    assert "bayes-ppl check mine.py" in capfd.readouterr().out
+
+
+def test_the_page_of_an_exercise_shows_the_learners_model_and_not_the_solution(run):
+    run("learn", "commute")
+    path = Path("commute.py")
+    text = path.read_text().replace("    return m", "    return m  # 通勤 <b>")
+    path.write_text(text, "utf-8-sig", newline="\r\n")
+    assert run("check", "commute.py", "--html", "page.html")[0] == 1
+    page = Path("page.html").read_text("utf-8")
+    assert "# 通勤 &lt;b&gt;" in page
+    assert "<h3>The closed form</h3>" not in page
 
 
 def test_a_syntax_error_is_bad_input_at_the_learners_line(run):

@@ -111,6 +111,57 @@ def test_grading_never_samples(submit, monkeypatch):
     assert json.loads(json.dumps(report.to_dict()))["name"] == "spam"
 
 
+def test_a_right_model_passes_though_its_call_of_sample_would_raise(submit):
+    # PyMC would start at a fleet of 6, and canoe number 7 was seen.
+    canoes, sample = find_exercise("canoes").solution, pm.sample
+    assert submit("canoes", canoes + "\nprint(pm.sample(100).posterior)").ok
+    early = submit("canoes", "pm.sample(model=m)\n" + canoes)
+    assert kinds(early) == ["missing-variable"]
+    assert "as it stood there" in early.notes[0]
+    assert pm.sample is sample
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_that_has_lost_its_marker_is_still_graded(newline, submit):
+    def unmarked(text):
+        return re.sub("BAYES_PPL_EXERCISE.*", "", text).replace("\n", newline)
+
+    assert "ignored-evidence" in kinds(submit("spam", SPAM.starter + "pass", unmarked))
+
+
+def test_lines_after_return_are_pointed_out(submit):
+    def late(text):
+        return text.replace("    return m", "    return m\n    rate = in_spam")
+
+    number = file_source(SPAM, SPAM.starter).splitlines().index("    return m") + 2
+    assert f"Line {number} comes after `return`" in submit("spam", SPAM.starter, late).notes[-2]
+    assert submit("spam", SPAM.solution, late).ok
+
+
+def test_a_percentage_is_explained(submit):
+    report = submit("spam", TYPED_IN.replace("0.2, 0.01", "20, 2"))
+    assert kinds(report) == ["impossible-evidence"]
+    assert "Write 2% as 0.02" in report.findings[0].message
+
+
+def test_a_table_says_what_its_rows_are(submit):
+    assert submit("spam", SPAM.solution).tables[0].caption == ""
+    assert "not for the story's numbers" in submit("spam", TYPED_IN).tables[0].caption
+    penalties = submit("penalties", find_exercise("penalties").solution)
+    assert "skill is at most" in penalties.tables[0].caption
+
+
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [
+        ("bins", "Next: lesson 7, then bayes-ppl learn keys"),
+        ("printer", "Next: lesson 8, lesson 9, lesson 10, then bayes-ppl learn penalties"),
+    ],
+)
+def test_the_next_step_names_the_lessons_to_read_first(name, step, submit):
+    assert submit(name, find_exercise(name).solution).notes[-1] == step
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_renamed_file_saved_on_windows_is_graded(encoding, submit):
     def windows(text):
@@ -142,6 +193,23 @@ def test_a_model_too_large_to_solve_is_inconclusive(submit):
         ("rate = 1 - [in_wanted, in_spam]", "np.array"),
         ("pm.Bernoulli(p=0.5)", "a name first"),
         ('pm.Bernoulli("spam", p=0.5)', "a name of its own"),
+        ("rate = in_spm", "Did you mean `in_spam`?"),
+        ("rate = Spam", "Did you mean `spam`?"),
+        ('pm.Bernouli("word", p=0.5)', "Did you mean `Bernoulli`?"),
+        ('pm.bernoulli("word", p=0.5)', "Did you mean `Bernoulli`?"),
+        ("rate = pm.switch(spam, 1, 0)", "Did you mean `pm.math.switch`?"),
+        ('pm.Bernoulli("word", p=0.5); print(word)', 'word = pm.Bernoulli("word", ...)'),
+        ("prior = bp.Discrete({})", "only the PyMC model"),
+        ("rate = np.where(spam, in_spam, in_wanted)", "not np.where"),
+        ("rate = pt.as_tensor([in_wanted, in_spam])(spam)", "square brackets"),
+        ('rate = pt.as_tensor([in_wanted, in_spam])["spam"]', "no quotes"),
+        ('pm.Bernoulli("word", p=[in_wanted, in_spam], observed=1)', "a whole list"),
+        ('pm.Bernoulli("word", p=in_spam, observed="yes")', "without quotes"),
+        ("rate = in_spam ^ 2", "two stars"),
+        ("rate = [20%, 1%]", "0.02 for 2%"),
+        (">>> rate = 1", "Python's prompt"),
+        ("rate =\N{IDEOGRAPHIC SPACE}1", "plain ASCII"),
+        ("rate = \N{LEFT DOUBLE QUOTATION MARK}x", "plain ASCII"),
     ],
 )
 def test_an_error_points_at_the_learners_line(line, cause, submit):
@@ -162,6 +230,9 @@ def test_an_error_points_at_the_learners_line(line, cause, submit):
         ("    return m", "    return m\nmodel = model()", "no function `model`"),
         ("spam_share=0.3", "share", "Keep the starter's arguments: spam_share, in_spam"),
         ("    return m", '    pm.Bernoulli("late", 0.5)\n    return m', "Indent the line"),
+        ("as m:", "as model:", "Keep the starter's `with pm.Model"),
+        ("    return m", "    return m\nprint(in_spam)", "exists only inside it"),
+        ("import pymc as pm", "", "Put `import pymc as pm` back"),
     ],
 )
 def test_a_damaged_function_gets_advice(old, new, advice, submit):

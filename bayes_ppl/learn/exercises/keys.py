@@ -14,7 +14,7 @@ import pymc as pm
 
 import bayes_ppl as bp
 
-LEVEL = "medium"
+LEVEL = "easy"
 LESSON = 7
 NUMBERS = {"places": [0.5, 0.3, 0.2], "find_rates": [0.9, 0.6, 0.3], "looked": [0, 1, 1]}
 OTHER_NUMBERS = [
