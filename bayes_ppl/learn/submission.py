@@ -74,8 +74,7 @@ class Submission:
         return model
 
     def _call(self, numbers: Mapping[str, Any]) -> Any:
-        # Sampling would be repeated for each set of numbers, and raises for some right models
-        # whose default starting point is impossible.
+        # Sampling would be repeated for each set of numbers, and its draws never used.
         try:
             with patch.object(pm, "sample", _stop):
                 return self._function(**numbers)

@@ -111,8 +111,8 @@ def test_grading_never_samples(submit, monkeypatch):
     assert json.loads(json.dumps(report.to_dict()))["name"] == "spam"
 
 
-def test_a_right_model_passes_though_its_call_of_sample_would_raise(submit):
-    # PyMC would start at a fleet of 6, and canoe number 7 was seen.
+def test_a_learners_own_call_of_sample_is_not_run(submit, monkeypatch):
+    monkeypatch.setattr(pm, "sample", lambda *args, **kwargs: pytest.fail("sampled"))
     canoes, sample = find_exercise("canoes").solution, pm.sample
     assert submit("canoes", canoes + "\nprint(pm.sample(100).posterior)").ok
     early = submit("canoes", "pm.sample(model=m)\n" + canoes)
