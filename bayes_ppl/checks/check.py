@@ -105,6 +105,9 @@ def check(
             f"check needs a pm.Model, not {type(model).__name__}. Call a function that builds one "
             "first; for draws that you already have, use `bp.compare`."
         )
+    for name, switch in ("sample", sample), ("require_exact", require_exact):
+        if switch not in (True, False):
+            raise BayesError(f"{name} must be True or False, not {switch!r}.")
     if expected is None and not sample:
         raise BayesError("With no `expected` and sample=False there is nothing to compare.")
     if not model.free_RVs:
@@ -133,17 +136,18 @@ def check(
 
     sampler = Sampler(model, keywords, progress)
     budget = plan(scope, keywords, sampler.chains, tolerance, max_draws, max_bytes)
-    # PyMC's own discrete steps are right but can be slow, which a short run cannot hold
-    # against them. Where they cannot reach a state at all, `disprove` says so.
     cut_short = sampler.chains * (budget.total + 1) <= MAX_DRAWS
-    patient = cut_short and "step" not in keywords and bool(model.discrete_value_vars)
 
     def assess_draws(draws: Draws, stage: Stage, rounds: list[int]) -> Assessment:
+        if stage == "last" and cut_short:
+            # PyMC's own discrete steps are right but can be slow, which a short run cannot hold
+            # against them. Where they cannot reach a state at all, `disprove` says so.
+            stage = "interim" if sampler.stock and model.discrete_value_vars else "short"
         return assess(
             reference.subjects,
             draws,
             tolerance,
-            "interim" if patient else stage,
+            stage,
             rounds=rounds,
             posterior=reference.posterior,
             dependence=reference.dependence,

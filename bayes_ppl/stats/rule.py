@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from bayes_ppl.stats.drift import drift_margin
 from bayes_ppl.stats.events import Quantity
 from bayes_ppl.stats.frequencies import PASS_Z, Flags, Floats, Frequencies, angle, measure
 from bayes_ppl.stats.stuck import HEADROOM, Stage, memory_allowed, memory_needed, memory_shown
@@ -109,7 +110,9 @@ def judge(
         allowed = np.where(diverged, allowed, np.maximum(allowed, shown))
         excuse = max(_spillover(each, tolerance, stage) for each in seen)
         nearest = np.clip(found.probability, found.share - excuse, found.share + excuse)
-        wrong = beyond(np.abs(angle(nearest) - angle(found.probability)))
+        error = np.abs(angle(nearest) - angle(found.probability))
+        wrong = beyond(error)
+        wrong &= ~_drifting(found, wrong & ~diverged, error - tolerance / 2, z)
     stuck = needed > allowed
     with np.errstate(divide="ignore"):
         stuck_at = allowed / needed
@@ -132,3 +135,14 @@ def _spillover(found: Frequencies, tolerance: float, stage: Stage) -> float:
     slow = ~found.mixed if stage == "interim" else found.unmixed
     gaps = np.abs(found.share - found.probability)[slow & (found.error > tolerance)]
     return 2 * float(gaps.max(initial=0.0))
+
+
+def _drifting(found: Frequencies, accused: Flags, excess: Floats, z: float) -> Flags:
+    """The accused events whose `excess` error a slow drift could explain."""
+    excused = np.zeros_like(accused)
+    suspects = np.flatnonzero(accused)
+    for at in suspects[np.argsort(-excess[suspects])].tolist():
+        excused[at] = excess[at] <= drift_margin(found.indicator(at), z)
+        if not excused[at]:
+            return np.zeros_like(accused)  # one sound accusation decides the verdict
+    return excused

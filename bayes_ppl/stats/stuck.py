@@ -13,10 +13,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from bayes_ppl.stats.chains import effective_size
-from bayes_ppl.stats.frequencies import Flags, Floats, Frequencies, angle
+from bayes_ppl.stats.frequencies import MIN_CHANGES, Flags, Floats, Frequencies, angle
 
-Stage = Literal["interim", "last", "given"]
-"""More draws can follow; the budget is spent; or the draws were handed over as they are."""
+Stage = Literal["interim", "last", "short", "given"]
+"""More draws can follow; the budget is spent; a small one is; or the draws were handed over."""
 
 PATIENT = 1000
 """The memory, in draws, that any chain is allowed: an autocorrelation of 0.999."""
@@ -33,6 +33,7 @@ HEADROOM = 10
 _RISK = 1e-5  # for each look, over all events
 _MOVES = 8  # changes of an indicator that show how quickly its variable moves
 _SLOWEST = 32
+_VISITS = 10  # draws on each side of an event that show that a run is not confined by it
 
 
 def memory_needed(found: Frequencies, tolerance: float) -> Floats:
@@ -47,20 +48,24 @@ def memory_needed(found: Frequencies, tolerance: float) -> Floats:
 
 def memory_allowed(found: Frequencies, tolerance: float, stage: Stage, diverged: Flags) -> Floats:
     """The memory that each event's chain may have, before looking at how it moves."""
-    if stage == "last":
+    if stage == "last" or (stage == "short" and not found.changes.any()):
         return np.full(len(found.events), float(BRISK if found.changes.any() else FROZEN))
-    brisk = diverged.copy()
-    if stage == "given":
-        # A short run of a few states that seldom changes is just what a slow chain looks like.
-        moves = np.zeros(len(found.quantities), int)
-        np.maximum.at(moves, found.owner, found.changes)
-        continuous = np.array([quantity.continuous for quantity in found.quantities])
-        brisk |= ((moves >= _MOVES) | (continuous & (moves == 0)))[found.owner]
-        brisk |= np.sin(found.error) ** 2 > 0.9
-        # A joint event moves with its variables, which have moved if they are all about right.
-        joint = np.array([quantity.joint for quantity in found.quantities])[found.owner]
-        brisk[joint] = (found.error[~joint] <= tolerance).all()
-    return np.where(brisk, float(BRISK), float(PATIENT))
+    if stage == "interim":
+        return np.where(diverged, float(BRISK), float(PATIENT))
+    # A short run of a few states that seldom changes is just what a slow chain looks like.
+    moves = np.zeros(len(found.quantities), int)
+    np.maximum.at(moves, found.owner, found.changes)
+    continuous = np.array([quantity.continuous for quantity in found.quantities])
+    frozen = (moves == 0) & (continuous | (stage == "short"))
+    brisk = ((moves >= _MOVES) | frozen)[found.owner]
+    brisk |= diverged | (np.sin(found.error) ** 2 > 0.9)
+    # A joint event moves with its variables, which have moved if they are all about right.
+    joint = np.array([quantity.joint for quantity in found.quantities])[found.owner]
+    brisk[joint] = (found.error[~joint] <= tolerance).all()
+    # Runs that all cross an event freely, and still differ, are held apart by something unseen.
+    visits = (np.minimum(found.runs, 1 - found.runs) * found.lengths).min(axis=1)
+    driven = found.unmixed & (found.changes >= MIN_CHANGES) & (visits >= _VISITS) & ~diverged
+    return np.where(brisk & ~driven, float(BRISK), float(PATIENT))
 
 
 def memory_shown(found: Frequencies) -> float:

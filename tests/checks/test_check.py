@@ -10,6 +10,7 @@ from pymc.step_methods.arraystep import ArrayStep
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.adapter.running import pace
 from bayes_ppl.inference.posterior import Posterior
 
 ILL = {"ill": {0: "222/233", 1: "11/233"}}
@@ -132,6 +133,42 @@ def test_gibbs_that_mixes_slowly_is_inconclusive(noise):
     assert report.verdict == "inconclusive"
     assert report.sampling.chains * report.sampling.draws == 12_000
     assert "max_draws" in report.summary
+
+
+@pytest.mark.parametrize(
+    ("step", "verdict"),
+    [
+        (lambda names: pm.BinaryGibbsMetropolis(names), "inconclusive"),
+        (lambda names: pm.Metropolis(names), "inconclusive"),
+        (lambda names: pm.Metropolis(names, scaling=1e-9), "sampler-mismatch"),
+    ],
+)
+def test_a_small_budget_excuses_pymcs_steps_only_with_their_default_proposals(step, verdict):
+    with pm.Model() as model:
+        cause = pm.Bernoulli("cause", 0.5)
+        effect = pm.Bernoulli("effect", pt.switch(cause, 1 - 1e-5, 1e-5))
+    report = bp.check(model, step=lambda: step([cause, effect]), max_draws=4000, tune=0)
+    assert report.verdict == verdict
+
+
+def test_a_step_that_cannot_be_made_is_an_error():
+    with pytest.raises(bp.BayesError, match="`step` could not be made"):
+        bp.check(disease(), ILL, step=pm.NUTS)
+
+
+@pytest.mark.parametrize(("seconds", "warnings_logged"), [(1.0, 1), (0.1, 0)])
+def test_a_silent_run_says_once_that_it_will_be_long(monkeypatch, caplog, seconds, warnings_logged):
+    iterations = []
+
+    def toss(rng, _):
+        iterations.append(1)
+        return rng.random() < 11 / 233
+
+    monkeypatch.setattr(pace, "monotonic", lambda: seconds * len(iterations))
+    bp.check(disease(), ILL, step=scripted(toss), max_draws=1000, tune=0)
+    said = [record.getMessage() for record in caplog.records if record.name == "bayes_ppl"]
+    assert len(said) == warnings_logged
+    assert all("about 16 more minutes" in message for message in said)
 
 
 def test_an_unreachable_posterior_is_reported_after_one_round():
@@ -269,6 +306,7 @@ def test_memory_limits_the_draws():
         ({"model_tolerance": -1}, "model_tolerance"),
         ({"max_draws": 0}, "max_draws"),
         ({"draws": 2.5}, "draws"),
+        ({"sample": "no"}, "True or False"),
         ({"chains": 0}, "chains"),
         ({"target_accept": 95}, "between 0 and 1"),
         ({"random_seed": -1}, "random_seed"),

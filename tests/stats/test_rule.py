@@ -127,3 +127,36 @@ def test_one_wrong_or_slow_event_among_thousands_is_found():
 def test_effective_size_matches_the_theory_of_a_two_state_chain():
     values = chains.sticky(stats.bernoulli(0.3), 0.8)(np.random.default_rng(0), 20_000)
     assert effective_size(values) == pytest.approx(values.size * 0.2 / 1.8, rel=0.1)
+
+
+def tosses(rng, biases):
+    """Chains of 1,000 tosses, each cut into equal stretches with the given biases."""
+    return (rng.random((4, 1000)) < np.repeat(biases, 1000 // len(biases[0]), axis=1)) * 1
+
+
+def test_a_visit_to_the_other_side_of_an_unseen_switch_withholds_the_accusation():
+    rng = np.random.default_rng(0)
+    visited = [[0.62] * 4] * 3 + [[0.62, 0.62, 0.38, 0.38]]
+    outcomes = {
+        name: [
+            judge(measure([coin(tosses(rng, biases), 0.47)]), 0.025, "given").agrees
+            for _ in range(40)
+        ]
+        for name, biases in (("visited", visited), ("steady", [[0.59]] * 4))
+    }
+    assert False not in outcomes["visited"]
+    assert set(outcomes["steady"]) == {False}
+
+
+@pytest.mark.parametrize("stage", ["given", "short"])
+def test_chains_that_each_move_freely_at_their_own_level_are_not_yet_stuck(stage):
+    values = tosses(np.random.default_rng(0), [[0.1], [0.9], [0.1], [0.9]])
+    assert judge(measure([coin(values, 0.5)]), 0.025, stage).agrees is None
+    assert judge(measure([coin(np.tile(values, 100), 0.5)]), 0.025, stage).agrees is False
+
+
+def test_a_small_budget_accuses_a_frozen_chain_but_not_one_that_has_moved():
+    values = np.zeros((4, 2000), int)
+    assert judge(measure([coin(values, 0.5)]), 0.025, "short").agrees is False
+    values[0, :5] = 1
+    assert judge(measure([coin(values, 0.5)]), 0.025, "short").agrees is None

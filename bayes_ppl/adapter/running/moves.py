@@ -1,6 +1,7 @@
 """Where `pm.sample` starts its chains, and which elements its step methods move together."""
 
 from collections.abc import Mapping, Sequence
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from pymc.initial_point import make_initial_point_fn
 from pymc.sampling.mcmc import assign_step_methods
 from pymc.step_methods.compound import flatten_steps
+from pymc.step_methods.metropolis import NormalProposal
 
 from bayes_ppl.adapter.running.keywords import makes_step
 
@@ -34,6 +36,30 @@ def prior_points(model: Any, count: int) -> dict[str, NDArray[Any]] | None:
     return {name: np.array([point[name] for point in points]) for name in points[0]}
 
 
+def is_stock(step: Any) -> bool:
+    """Whether every method is one of PyMC's own and proposes as it does by default."""
+
+    def stock(method: Any) -> bool:
+        kind = type(method)
+        if kind is pm.BinaryGibbsMetropolis:
+            return bool(
+                method.transit_p == signature(kind.__init__).parameters["transit_p"].default
+            )
+        if kind is pm.Metropolis:
+            proposal = method.proposal_dist
+            return type(proposal) is NormalProposal and bool(
+                np.all(proposal.s * method.scaling == 1)
+            )
+        return kind in (pm.CategoricalGibbsMetropolis, pm.NUTS, pm.Slice)
+
+    return all(map(stock, _methods(step)))
+
+
+def _methods(step: Any) -> list[Any]:
+    given = step if isinstance(step, Sequence) else [step]
+    return [method for each in given for method in flatten_steps(each)]
+
+
 def joint_moves(model: Any, sample_kwargs: Mapping[str, Any]) -> list[list[str]] | None:
     """The groups of variables that some step may change all at once.
 
@@ -48,7 +74,7 @@ def joint_moves(model: Any, sample_kwargs: Mapping[str, Any]) -> list[list[str]]
     provided, selected = assign_step_methods(model, given)
 
     groups = []
-    methods = [method for each in provided for method in flatten_steps(each)]
+    methods = _methods(provided)
     for method in methods:
         kind = type(method)
         if not (kind in _ONE_AT_A_TIME or (kind is pm.Metropolis and method.elemwise_update)):

@@ -16,6 +16,8 @@ import pymc as pm
 import xarray as xr
 
 from bayes_ppl.adapter.running.keywords import makes_step, require_step
+from bayes_ppl.adapter.running.moves import is_stock
+from bayes_ppl.adapter.running.pace import Pace
 from bayes_ppl.adapter.running.step_copies import StepCopies
 from bayes_ppl.errors import BayesError
 
@@ -51,7 +53,10 @@ def quiet() -> Iterator[None]:
 
 
 class Sampler:
-    """Fresh, fully tuned runs of `pm.sample`, with keywords that `read_keywords` has passed."""
+    """Fresh, fully tuned runs of `pm.sample`, with keywords that `read_keywords` has passed.
+
+    `stock` says whether the last run used only PyMC's own steps, with their default proposals.
+    """
 
     def __init__(self, model: Any, keywords: Mapping[str, Any], progress: Progress | None) -> None:
         self._model = model
@@ -73,20 +78,22 @@ class Sampler:
                     f"The step cannot be copied ({error}). Pass a function that makes it."
                 ) from error
         self.chains: int = self._keywords["chains"]
+        self.stock = True
+        self._pace = None if progress or self._keywords["progressbar"] else Pace()
 
     def run(self, draws: int, seed: int) -> Any:
         """Return one run's InferenceData. Raise `SamplerFailedError` if PyMC gives up."""
         # pm.sample writes into the dictionaries of step options.
         keywords = {k: dict(v) if type(v) is dict else v for k, v in self._keywords.items()}
         total = self.chains * (draws + self._keywords.get("tune", 1000))
-        if "callback" in keywords or (self._progress and self._calls_back()):
+        if "callback" in keywords or ((self._progress or self._pace) and self._calls_back()):
             keywords["callback"] = self._callback(total)
         if self._progress:
             self._progress(0, total)
         with quiet(), self._model:
             if self._step is not None:
-                keywords["step"] = self._step()
-                require_step(self._model, keywords["step"])
+                keywords["step"] = self._make_step(self._step)
+                self.stock = is_stock(keywords["step"])
             try:
                 with _interruptible():
                     idata = pm.sample(draws=draws, random_seed=seed, **keywords)
@@ -102,6 +109,19 @@ class Sampler:
         if self._progress:
             self._progress(total, total)
         return idata
+
+    def _make_step(self, make: Callable[[], Any]) -> Any:
+        try:
+            step = make()
+        except _NOT_THE_SAMPLERS_FAULT:
+            raise
+        except Exception as error:
+            raise BayesError(
+                f"`step` could not be made inside this model. {_one_line(error)}. It is called "
+                "with no arguments, and must suit the variables: NUTS needs a continuous one."
+            ) from error
+        require_step(self._model, step)
+        return step
 
     def _calls_back(self) -> bool:
         # External samplers take no callback, and PyMC 6 would drop nutpie to honour one.
@@ -120,6 +140,8 @@ class Sampler:
             try:
                 if theirs:
                     theirs(**state)
+                if self._pace:
+                    self._pace(done, total)
                 if self._progress and done % 200 == 0:
                     self._progress(min(done, total), total)
             except (Exception, KeyboardInterrupt) as error:
@@ -128,14 +150,17 @@ class Sampler:
         return callback
 
     def _blame(self, error: Exception) -> Exception:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-        what = f"{type(error).__name__}: {' '.join(lines)[:300]}"
+        what = _one_line(error)
         frames = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
         suspects = sorted(self._keywords.keys() - _HARMLESS)
         # PyMC's SamplingError, a missing logp and nutpie's failures are all RuntimeErrors.
         if isinstance(error, RuntimeError) or frames & _SAMPLING_LOOPS or not suspects:
             return SamplerFailedError(what)
         return BayesError(f"pm.sample would not start with {', '.join(suspects)} as given. {what}")
+
+
+def _one_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 def join_runs(earlier: Any, later: Any) -> Any:
