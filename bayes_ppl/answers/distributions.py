@@ -56,9 +56,26 @@ def split(name: str, distribution: Any) -> Split:
         return _elementwise(name, distribution)
     if hasattr(distribution, "cdf") and hasattr(distribution, "ppf"):
         return Split((), [distribution])
+    if hasattr(distribution, "icdf") and _is_scalar_density(distribution):
+        return Split((), [_RandomVariable(distribution)])
     raise BayesError(
         f"The answer for {name!r} is a {kind}, which cannot be compared. Give a bp.Discrete, a "
         "dict from state to probability, or a frozen SciPy distribution such as stats.norm(0, 1)."
+    )
+
+
+class _RandomVariable:
+    """One of SciPy's newer distributions, such as `stats.Normal`, under the frozen ones' names."""
+
+    def __init__(self, variable: Any) -> None:
+        self.pdf, self.cdf, self.ppf = variable.pdf, variable.cdf, variable.icdf
+        self.std, self.support = variable.standard_deviation, variable.support
+
+
+def _is_scalar_density(variable: Any) -> bool:
+    kinds = {kind.__name__ for kind in type(variable).__mro__}  # SciPy exports no base class
+    return bool(kinds & {"ContinuousDistribution", "Mixture"}) and not np.ndim(
+        variable.support()[0]
     )
 
 

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from fractions import Fraction
-from numbers import Integral
+from numbers import Integral, Number
 from typing import Any
+
+import numpy as np
 
 from bayes_ppl.answers.distributions import Split, is_discrete, split, tabulate
 from bayes_ppl.answers.labels import Order, find_order, labels_of, read_states
@@ -95,6 +97,12 @@ def _split_answer(name: str, answer: Any) -> Split:
         return split(name, answer.distribution)
     if hasattr(answer, "to_dict") and getattr(answer, "ndim", None) == 1:  # a pandas Series
         return Split((), [read_entries(answer, f"answer for {name!r}")])
+    if isinstance(answer, list | tuple | np.ndarray) and _holds_numbers(answer):
+        raise BayesError(
+            f"The answer for {name!r} is a list of numbers, which names no states. For the "
+            "probabilities of the values 0, 1, 2... write dict(enumerate(answer)); for one "
+            "probability of 1 in each element, scipy.stats.bernoulli(answer)."
+        )
     if isinstance(answer, list | tuple) and answer:
         parts = [_split_answer(name, item) for item in answer]
         if any(part.shape != parts[0].shape or part.contrasts or part.left_out for part in parts):
@@ -104,6 +112,12 @@ def _split_answer(name: str, answer: Any) -> Split:
             )
         return Split((len(parts), *parts[0].shape), [m for p in parts for m in p.marginals])
     return split(name, answer)
+
+
+def _holds_numbers(answer: Any) -> bool:
+    if isinstance(answer, np.ndarray):
+        return answer.ndim > 0 and answer.dtype.kind == "f"
+    return bool(answer) and all(isinstance(item, Number | str) for item in answer)
 
 
 def _fit(name: str, shape: tuple[int, ...], parts: Split, size: int) -> list[Any]:

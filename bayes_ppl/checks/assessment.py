@@ -14,6 +14,7 @@ from bayes_ppl.checks.subjects import Subject, witnesses
 from bayes_ppl.checks.symptoms import (
     MAX_OF_A_KIND,
     divergent,
+    follows_a_part,
     impossible_draw,
     stuck_chains,
     wrong_dependence,
@@ -86,13 +87,18 @@ class Assessment:
         ]
         if self.divergences:
             findings.append(divergent(self.divergences, found.draws))
-        findings += stuck_chains(self.judgement, names[:count])
+        findings += stuck_chains(self.judgement, names[:count], self._confined)
         wrong = [at for at in np.unique(found.owner[self.judgement.wrong]).tolist() if at >= count]
         if wrong and (found.error[found.owner < count] <= self.judgement.tolerance).all():
             findings.append(
                 wrong_dependence(*names[max(wrong, key=lambda at: self._sampled[at].error)])
             )
         return findings
+
+    def _confined(self, at: int) -> bool:
+        # Against the model's own marginal, the answer is not in doubt.
+        subject, quantity = self.subjects[at], self.judgement.found.quantities[at]
+        return subject.exact or follows_a_part(quantity, subject.reference)
 
     def _stray(self, at: int) -> str:
         if at >= len(self.subjects):

@@ -1,11 +1,18 @@
 """Findings that the draws show by themselves."""
 
+from collections.abc import Callable
+from itertools import islice
+
 import numpy as np
 
+from bayes_ppl.answers.targets import StateTarget, Target
 from bayes_ppl.reports.records import Finding
+from bayes_ppl.stats.events import LEVELS, Quantity
 from bayes_ppl.stats.rule import Judgement
 
 MAX_OF_A_KIND = 3
+
+_ALIKE = 0.1  # the largest gap between two cumulative probabilities that count as the same shape
 
 
 def impossible_draw(name: str, variable: str, example: str, count: int, total: int) -> Finding:
@@ -19,8 +26,28 @@ def impossible_draw(name: str, variable: str, example: str, count: int, total: i
     )
 
 
-def stuck_chains(judgement: Judgement, names: list[tuple[str, str]]) -> list[Finding]:
-    """Describe those of the first quantities, named (name, variable), that are stuck or frozen."""
+def follows_a_part(quantity: Quantity, answer: Target) -> bool:
+    """Whether the draws follow `answer` within the range they visit, as they would in one mode."""
+    if isinstance(answer, StateTarget):
+        states, counts = np.unique(quantity.values, return_counts=True)
+        shares = np.cumsum(np.r_[0, counts])
+        masses = np.cumsum([0, *(float(answer.probabilities.get(s, 0)) for s in states.tolist())])
+    else:
+        shares = LEVELS - LEVELS[0]
+        cuts = np.quantile(quantity.values, LEVELS, method="lower")
+        masses = np.asarray(answer.distribution.cdf(cuts), dtype=float)
+        masses = masses - masses[0]
+    return bool(masses[-1] > 0 and np.abs(masses / masses[-1] - shares / shares[-1]).max() < _ALIKE)
+
+
+def stuck_chains(
+    judgement: Judgement, names: list[tuple[str, str]], confined: Callable[[int], bool]
+) -> list[Finding]:
+    """Describe those of the first quantities, named (name, variable), that are stuck or frozen.
+
+    Chains that mix and agree with each other also miss likely events if the answer is wrong, so
+    they are called stuck only if `confined` says so of their quantity.
+    """
     found = judgement.found
     moves = np.bincount(found.owner, found.changes)[found.owner]
     frozen = (moves == 0) & (found.unmixed | (found.error > judgement.tolerance))
@@ -31,9 +58,12 @@ def stuck_chains(judgement: Judgement, names: list[tuple[str, str]]) -> list[Fin
     worst: dict[int, int] = {}
     for at in candidates[np.argsort(judgement.stuck_at[candidates], kind="stable")].tolist():
         worst.setdefault(int(found.owner[at]), at)
+    healthy = np.bincount(found.owner, found.mixed) > 0
+    healthy &= np.bincount(found.owner, found.unmixed) == 0
+    stuck = (owner for owner in worst if not healthy[owner] or confined(owner))
     return [
-        Finding("stuck-chain", names[owner][1], _stuck_message(judgement, at, names[owner][0]))
-        for owner, at in list(worst.items())[:MAX_OF_A_KIND]
+        Finding("stuck-chain", names[of][1], _stuck_message(judgement, worst[of], names[of][0]))
+        for of in islice(stuck, MAX_OF_A_KIND)
     ]
 
 

@@ -43,6 +43,10 @@ def sampled_rows(judgement: Judgement) -> list[Sampled]:
     reach = PASS_Z * found.standard_error
     ends = np.clip(angle(found.share)[:, None] + np.outer(reach, [-1, 1]), 0, np.pi / 2)
     bands, trusted = (np.sin(ends) ** 2).tolist(), ~(found.constant | found.unmixed)
+    # Once a quantity is shown to be wrong, an event that is plainly off is not left "undecided".
+    faulty = np.bincount(found.owner, judgement.wrong)[found.owner] > 0
+    plain = ~found.unmixed & (found.error - reach > judgement.tolerance)
+    differs = judgement.wrong | (faulty & plain)
     rows = [
         Row(
             event.label,
@@ -51,7 +55,7 @@ def sampled_rows(judgement: Judgement) -> list[Sampled]:
             band=tuple(bands[at]) if trusted[at] else None,
             ess=None if np.isnan(found.ess[at]) else float(found.ess[at]),
             value=event.threshold if event.state is None else event.state,
-            agrees=False if judgement.wrong[at] else True if judgement.passed[at] else None,
+            agrees=False if differs[at] else True if judgement.passed[at] else None,
         )
         for at, event in enumerate(found.events)
     ]
@@ -166,7 +170,8 @@ def _density_table(subject: Subject, reference: DensityTarget, sampled: Sampled 
         cuts = np.unique(reference.distribution.ppf(LEVELS))
         below = np.asarray(reference.distribution.cdf(cuts)).tolist()
         rows = [
-            Row(f"≤ {x:.6g}", implied=p, value=x) for x, p in zip(cuts.tolist(), below, strict=True)
+            Row(f"≤ {x:z.6g}", implied=p, value=x)
+            for x, p in zip(cuts.tolist(), below, strict=True)
         ]
     else:
         rows = _quantile_rows(sampled)

@@ -81,6 +81,8 @@ class Discrete(Mapping[Any, Probability]):
         >>> Discrete.uniform(["fair", "fair", "two-headed"])
         Discrete({'fair': '2/3', 'two-headed': '1/3'})
         """
+        if not isinstance(states, Iterable):
+            raise BayesError(f"uniform needs a list of states, or a range, not {states!r}.")
         return cls.from_weights(Counter(iter(states)))
 
     @classmethod

@@ -2,9 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
+from inspect import signature
 from typing import Any, Self
 
 from bayes_ppl.closed.arrays import Domain, read_scalar
+from bayes_ppl.errors import BayesError
 
 
 class Conjugate(ABC):
@@ -15,15 +17,26 @@ class Conjugate(ABC):
 
     def update(self, *data: Any, **known: Any) -> Self:
         """Return the posterior, which can serve as the next prior."""
-        return self._condition(*data, **known)[0]
+        return self._observe(data, known)[0]
 
     def log_evidence(self, *data: Any, **known: Any) -> float:
         """Return the log of the data's probability, or density, under this prior."""
-        return float(self._condition(*data, **known)[1])
+        return float(self._observe(data, known)[1])
 
     def evidence(self, *data: Any, **known: Any) -> float:
         """Return the data's probability or density. For much data, use `log_evidence`."""
         return math.exp(self.log_evidence(*data, **known))
+
+    def _observe(self, data: tuple[Any, ...], known: dict[str, Any]) -> tuple[Self, float]:
+        wanted = signature(self._condition)
+        try:
+            wanted.bind(*data, **known)
+        except TypeError as error:
+            names = ", ".join(wanted.parameters)
+            raise BayesError(
+                f"{type(self).__name__} takes its data as ({names}): {error}."
+            ) from None
+        return self._condition(*data, **known)
 
     @abstractmethod
     def _condition(self, *data: Any, **known: Any) -> tuple[Self, float]:

@@ -121,10 +121,14 @@ def _shifted(table: Columns) -> str:
     offsets = np.unique(values[wanted] - values[got])
     if len(offsets) > 1 or not table.gives_answer(table.implied[got], table.expected[wanted]):
         return ""
+    fix = "renumber one of them."
+    if (label := table.labels[wanted.argmax()]) != str(table.values[wanted.argmax()]):
+        first = f"{{{table.name!r}: {{{label!r}: {values[got][0]:g}, ...}}}}"
+        fix = f"give each label its value, as in states={first}."
     return (
         f"States numbered differently: the model gives your answer for `{table.name} "
         f"{'+' if offsets[0] > 0 else '-'} {abs(offsets[0]):g}`. Its values start at "
-        f"{values[got][0]:g} and yours at {values[wanted][0]:g}; renumber one of them."
+        f"{values[got][0]:g} and yours at {values[wanted][0]:g}; {fix}"
     )
 
 

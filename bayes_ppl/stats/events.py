@@ -137,7 +137,7 @@ def density_quantity(values: NDArray[Any], distribution: Any, noise: float = 0.0
     digits = _digits(exact)
     events = [
         Event(
-            f"≤ {cut:.{digits}g}", p, _at_most(top), threshold=cut, shown=cut in exact, noise=noise
+            f"≤ {cut:z.{digits}g}", p, _at_most(top), threshold=cut, shown=cut in exact, noise=noise
         )
         for cut, top, p in zip(cuts.tolist(), tops.tolist(), below.tolist(), strict=True)
     ]

@@ -244,3 +244,42 @@ def test_the_table_holds_the_users_labels_and_fractions(lines):
     first = report.tables[0].rows[0]
     assert (first.label, first.fraction, first.sampled) == ("東", "5/17", (lines == 0).mean())
     assert first.band[0] < 5 / 17 < first.band[1]
+
+
+@pytest.mark.parametrize(
+    ("drawn", "answer"),
+    [
+        (stats.norm(8), stats.norm()),
+        (stats.norm(3), stats.norm()),
+        (stats.norm(0, 0.1), stats.norm()),
+        (stats.poisson(100), stats.poisson(60)),
+    ],
+)
+def test_healthy_chains_are_not_called_stuck_because_the_answer_is_far_off(rng, drawn, answer):
+    report = bp.compare({"x": drawn.rvs(SHAPE, random_state=rng)}, {"x": answer})
+    assert (report.verdict, kinds(report)) == ("mismatch", [])
+    far = [row for row in report.tables[0].rows if abs(row.sampled - row.expected) > 0.1]
+    assert all(row.agrees is False for row in far)
+
+
+@pytest.mark.parametrize(
+    ("drawn", "answer"),
+    [(stats.halfnorm(), stats.norm()), (stats.randint(0, 4), stats.randint(0, 12))],
+)
+def test_chains_that_all_keep_to_one_part_of_the_answer_are_called_stuck(rng, drawn, answer):
+    report = bp.compare({"x": drawn.rvs(SHAPE, random_state=rng)}, {"x": answer})
+    assert (report.verdict, kinds(report)) == ("mismatch", ["stuck-chain"])
+
+
+def test_scipys_newer_distributions_are_answers_too(rng):
+    draws = {"x": rng.normal(2, 3, SHAPE)}
+    assert bp.compare(draws, {"x": stats.Normal(mu=2, sigma=3)}).ok
+    assert bp.compare(draws, {"x": stats.Normal(mu=2, sigma=2)}).verdict == "mismatch"
+    with pytest.raises(bp.BayesError, match="frozen"):
+        bp.compare(draws, {"x": stats.Normal(mu=[2, 2], sigma=3)})
+
+
+@pytest.mark.parametrize("answer", [[0.3, 0.35, 0.35], np.array([0.3, 0.35, 0.35]), ["1/2"] * 2])
+def test_a_bare_list_of_probabilities_is_shown_how_to_name_its_states(lines, answer):
+    with pytest.raises(bp.BayesError, match="enumerate"):
+        bp.compare({"line": lines}, {"line": answer})

@@ -129,3 +129,10 @@ def test_a_regression_on_calendar_years_keeps_its_digits():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(bp.BayesError, match=message):
         call()
+
+
+@pytest.mark.parametrize("method", ["update", "evidence", "log_evidence"])
+@pytest.mark.parametrize("known", [{}, {"sd": 1}])
+def test_data_in_the_wrong_form_are_told_the_right_one(method, known):
+    with pytest.raises(bp.BayesError, match=r"NormalKnownVariance takes .*\(observed, sigma\)"):
+        getattr(bp.NormalKnownVariance(0, 1), method)(Y, **known)

@@ -165,3 +165,8 @@ def test_the_three_conditions_for_evidence_agree(prior, a):
 def test_the_conditional_update_equals_one_update_on_both(prior, a, b):
     both = {state: min(a[state], b[state]) for state in prior}
     assert prior.update(a, prior.conditional(both, given=a)) == prior.update(both)
+
+
+def test_uniform_over_a_number_is_an_error():
+    with pytest.raises(BayesError, match="list of states"):
+        Discrete.uniform(6)

@@ -189,3 +189,12 @@ def test_the_number_of_trials_is_bounded(monkeypatch):
     monkeypatch.setattr(trials, "solve", lambda *a, **k: solved.append(1) or solve(*a, **k))
     mismatch(clinic(**{f"t{i}": i % 2 for i in range(20)}), {"ill": {0: F(4, 7), 1: F(3, 7)}})
     assert 5 <= len(solved) <= 7  # and the prior, for the causes and for the numbers
+
+
+def test_labels_for_values_that_start_at_one_are_shown_how_to_say_so():
+    with pm.Model() as model:
+        pm.DiscreteUniform("day", 1, 2)
+    answer = {"day": {"Mon": 0.5, "Tue": 0.5}}
+    report = mismatch(model, answer, states={"day": ["Mon", "Tue"]})
+    assert "states={'day': {'Mon': 1, ...}}" in report.findings[0].message
+    assert bp.check(model, answer, states={"day": {"Mon": 1, "Tue": 2}}, sample=False).ok
