@@ -17,6 +17,9 @@ from bayes_ppl.adapter.expressions import bare, op_name
 from bayes_ppl.adapter.graph.reader import Reader
 from bayes_ppl.adapter.graph.tape import Node, Tape
 
+# Their logps are closures, or read their parameters' data while they are being built.
+_OWN_GRAPHS = ("CustomDistRV", "SimulatorRV", "InterpolatedRV")
+
 
 def _conditions(condition: Any) -> list[Any]:
     condition = bare(condition)
@@ -47,7 +50,7 @@ def is_standard(op_type: type) -> bool:
     return (
         issubclass(op_type, RandomVariable)
         and module.startswith(("pymc.distributions.", "pytensor.tensor.random."))
-        and not any(base.__name__ in ("CustomDistRV", "SimulatorRV") for base in op_type.__mro__)
+        and not any(base.__name__ in _OWN_GRAPHS for base in op_type.__mro__)
     )
 
 

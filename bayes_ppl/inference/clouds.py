@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_ppl.adapter.factoring.surface import Surface
 from bayes_ppl.engine.quadrature.panels import Lines, across, between, repeated
-from bayes_ppl.engine.quadrature.scan import roots
+from bayes_ppl.engine.quadrature.survey import roots
 from bayes_ppl.errors import IntractableError
 from bayes_ppl.inference.integral import Integral
 
@@ -18,7 +18,8 @@ from bayes_ppl.inference.integral import Integral
 Bends = Callable[[dict[int, Any]], Any]
 T = TypeVar("T")
 
-_COUNTS = (32, 48, 72, 108, 160, 230, 400, 800, 2000, 6000)
+# Odd and even in turn: two rules that shared a panel's nodes would share its error.
+_COUNTS = (32, 49, 72, 109, 160, 231, 400, 801, 2000, 6001)
 _TAPER = (1.0, 0.6, 0.25, 0.6)
 _MOST_POINTS = 2e6
 _WEIGHTLESS = 1e-18
@@ -165,7 +166,8 @@ class Query:
     ) -> Cloud:
         cloud = Cloud(np.ones(1), count, thin=self.dimensions > 1 and not floor)
         # What an inner axis has averaged over is smoother, so outer ones need fewer nodes.
-        counts = [max(int(count * part), 20 + count // 6) for part in _TAPER[: self.dimensions]]
+        sizes = [max(count * part, 2.6 * count**0.6) for part in _TAPER[: self.dimensions]]
+        counts = [int(size / 2) * 2 + count % 2 for size in sizes]
         for integral in _turned(self.integrals, turn):
             integral.renew()
             cloud.points[integral], cloud.rows[integral] = (
@@ -200,7 +202,8 @@ class Query:
         if self._spent > 15 * _MOST_POINTS:
             raise self.refusal()
         cuts = None if bends is None else _cuts(cloud, element, lines, bends, count)
-        line, u, weights = lines.nodes(count, cuts, thin=cloud.thin)
+        outer = len(cloud.coordinates) + 1 < self.dimensions
+        line, u, weights = lines.nodes(count, cuts, thin=cloud.thin, crowd=outer)
         kept = cloud.branch(line, weights)
         cloud.coordinates[element] = u[kept]
 

@@ -32,11 +32,11 @@ def outcomes(query: Query, function: Function, cloud: Cloud) -> tuple[Any, Any]:
     """A function's values over a rule, and their weights, flat."""
     values = function.run(cloud.coordinates, len(cloud.weights))[0]
     values, weights = values.ravel(), np.broadcast_to(query.masses(cloud), values.shape).ravel()
-    defined = np.isfinite(values)
+    defined = ~np.isnan(values)
     if defined.all():
         return values, weights
     if weights[~defined].sum() > 1e-9:
-        raise IntractableError(f"`{query.what}` is NaN or infinite where the posterior has mass.")
+        raise IntractableError(f"`{query.what}` is NaN where the posterior has mass.")
     return values[defined], weights[defined]
 
 
@@ -89,7 +89,8 @@ class Derived(Marginal):
 
             def gap(a: Any, b: Any) -> float:
                 allowed = _CLOSE_MOMENT * b[2] + 200 * np.spacing(abs(b[0]))
-                alike = (np.isnan(a) == np.isnan(b)).all()
+                # A symmetric rule gives a Cauchy a steady mean, but no steady distance from it.
+                alike = (np.isnan(a) == np.isnan(b)).all() and not abs(a[2] - b[2]) > 0.01 * b[2]
                 return np.nan_to_num(np.abs(a - b)[:2] / allowed).max() if alike else np.inf
 
             self._found = tuple(self._settled(measure, gap, floor=floor)[:2].tolist())

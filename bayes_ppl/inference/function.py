@@ -1,6 +1,7 @@
 """An expression of the model, evaluated at the points of a quadrature rule."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -13,10 +14,13 @@ from bayes_ppl.adapter.factoring.tables import CHUNK
 from bayes_ppl.adapter.graph.tape import Run
 from bayes_ppl.adapter.term import Term
 from bayes_ppl.engine.quadrature.axis import LOG_WALL
+from bayes_ppl.engine.quadrature.survey import roots
 from bayes_ppl.errors import IntractableError
 from bayes_ppl.inference.clouds import Bends
 
 _MOST_BENDS = 4096
+_ANYWHERE = 0.37
+_EVERYWHERE = np.sinh(np.linspace(-30, 30.1, 60))[None]
 
 
 class Function:
@@ -44,14 +48,23 @@ class Function:
             )
             self.coordinates += [offset + at for at in row if chart.has_coordinate(at)]
         self.coordinates = sorted(set(self.coordinates))
-        self._ends = {}
+
+    @cached_property
+    def _ends(self) -> dict[int, list[float]]:
+        """For each coordinate, where the function is at an extreme along it: at a bound or a turn."""
+        found = {}
         for element in self.coordinates:
-            chart = charts[program.owner(element)]
+            chart = self._charts[self._tabulator.program.owner(element)]
             axis = chart.axis_of(element - chart.variable.offset)
-            ends = [
-                u for u, end in ((-LOG_WALL, axis.low), (LOG_WALL, axis.high)) if np.isfinite(end)
-            ]
-            self._ends[element] = ends or [np.nan]
+            bounds = ((-LOG_WALL, axis.low), (LOG_WALL, axis.high))
+
+            def alone(_line: Any, x: Any, element: int = element) -> Any:
+                bends = self.run({element: x.ravel()}, x.size, watch=True)[1]
+                return bends.reshape(*x.shape, bends.shape[1])
+
+            turns = np.unique(roots(alone, np.zeros(1, int), _EVERYWHERE)[1])[:3].tolist()
+            found[element] = [*turns, *(u for u, end in bounds if np.isfinite(end))] or [_ANYWHERE]
+        return found
 
     def _inputs(self, coordinates: Mapping[int, Any], count: int) -> dict[int, Any]:
         sizes, states = self._tabulator.sizes, self._tabulator.states
@@ -104,12 +117,22 @@ class Function:
             bends.append(events.bend_columns(size, _MOST_BENDS))
         return np.concatenate(values, axis=-1), np.vstack(bends)
 
+    def steps(self) -> Bends:
+        """For an integer made by an op whose bends are unknown: where it changes."""
+
+        def changes(coordinates: dict[int, Any]) -> Any:
+            count = len(next(iter(coordinates.values())))
+            values = self.run(coordinates, count, watch=True)[0].reshape(-1, count).T
+            return np.hstack([np.cos(np.pi * values), np.cos(np.pi * (values / 2 + 0.1))])
+
+        return changes
+
     def bends(self, level: float | None = None) -> Bends | None:
         """Where the function bends or, given a level, also crosses it. None if nowhere."""
 
         def bends(coordinates: dict[int, Any]) -> Any:
             count = len(next(iter(coordinates.values())))
-            # Where a crossing leaves a later coordinate's range, the average over that one kinks.
+            # Where a crossing meets an extreme of a later coordinate, the average over it kinks.
             later = {e: ends for e, ends in self._ends.items() if e not in coordinates}
             parts = []
             for corner in product(*later.values()):

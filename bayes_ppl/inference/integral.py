@@ -11,7 +11,7 @@ from bayes_ppl.adapter.factoring.charts import Chart
 from bayes_ppl.adapter.factoring.factors import Tabulator
 from bayes_ppl.adapter.factoring.surface import Piece, Points, Surface
 from bayes_ppl.adapter.graph.stable import logsumexp
-from bayes_ppl.engine.quadrature.axis import LOG_WALL, Axis
+from bayes_ppl.engine.quadrature.axis import LOG_EDGE, LOG_WALL, Axis, continued
 from bayes_ppl.engine.quadrature.groups import Groups
 from bayes_ppl.engine.quadrature.nest import DoubtError, Nest
 from bayes_ppl.engine.quadrature.panels import Lines
@@ -65,6 +65,8 @@ class Integral:
         sizes = [tabulator.sizes[element] for element in block.hubs]
         self.hub_states = np.array(list(np.ndindex(*sizes)), float)
         self._only = [axis for axis, e in enumerate(self.shared) if only in (None, e)] or [0]
+        self._logged = [self._walls(each) == LOG_WALL for each in (self.shared, self.own)]
+        self._logged[0] = np.append(self._logged[0], np.zeros(len(block.hubs), bool))
         self.nest = Nest(
             self._density, self._bends, self._walls(self.shared), spot_checks=4 if self.own else 12
         )
@@ -105,20 +107,26 @@ class Integral:
 
     def points(self, surface: Surface, given: Any, own: Any = None) -> Points:
         """Arguments for a surface. Every evaluation passes here, so here its work is counted."""
-        self.work += (len(given) + 100) * surface.cost + 3e4
+        self.work += (len(given) + 100) * surface.cost + 6e4
         if self.work - self._since > self._allowance:
             raise self.refusal(
-                _IMPROPER if self.nest.runaway or self.groups.runaway else
-                "it has not converged within the limit on work, which follows `max_bytes`. "
-                "Jumps, kinks, ridges and very heavy tails in several parameters do this"
-            )  # fmt: skip
+                "it has not converged within the limit on work, which follows `max_bytes`. It may "
+                "be improper, or have jumps, ridges or very heavy tails in several parameters"
+            )
         split = len(self.shared)
+        if given.size and np.abs(given).max() > LOG_EDGE:
+            given = np.where(self._logged[0], np.clip(given, -LOG_EDGE, LOG_EDGE), given)
+        if own is not None and own.size and np.abs(own).max() > LOG_EDGE:
+            own = np.where(self._logged[1], np.clip(own, -LOG_EDGE, LOG_EDGE), own)
         return Points(
             given[:, :split], given[:, split:].astype(int), given[:, :0] if own is None else own
         )
 
     def _group_logs(self, given: Any, own: Any) -> Any:
-        return self.grouped.logs(self.points(self.grouped, given, own))[:, :-1]
+        def logs(u: Any) -> Any:
+            return self.grouped.logs(self.points(self.grouped, given, u))[:, :-1]
+
+        return continued(logs, own, self._logged[1], apart=True)
 
     def _group_bends(self, given: Any, own: Any) -> Any:
         return self.grouped.bends(self.points(self.grouped, given, own))
@@ -135,7 +143,12 @@ class Integral:
     def hub_logs(self, shared: Any) -> tuple[Any, Any]:
         """The log density at each state of the hubs, as (B, states), and its error or None."""
         given, errors = self.with_hubs(shared), None
-        logs = self.common.logs(self.points(self.common, given)).sum(axis=1)
+
+        def common(u: Any) -> Any:
+            return self.common.logs(self.points(self.common, u)).sum(axis=1)
+
+        # Groups are not continued: past the edge they are as they are at it.
+        logs = continued(common, given, self._logged[0], apart=False)
         if self.own:
             alive, errors = np.isfinite(logs), np.zeros(len(logs))
             totals, errors[alive] = self.groups.totals(
@@ -223,7 +236,11 @@ class Integral:
                 self._require_accuracy(lines.runaway.any(), [self.own[lines.error.argmax()]])
                 self._require_decay(_NOWHERE)
         if self.log_mass > -np.inf:
-            self._require_accuracy(self.nest.runaway or self.groups.runaway)
+            self._require_accuracy(False)
+            if (self.nest.crowded and self.common.sampled) or (
+                self.groups.crowded and self.grouped.sampled
+            ):
+                raise DoubtError("it has a narrow peak for each of more data than can be searched")
 
     def _solve_shared(self) -> None:
         nest = self.nest
@@ -284,7 +301,7 @@ class Integral:
             flat = np.array([self._tabulator.program.owner(e) in loose for e in elements], bool)
             if not flat.any():
                 continue
-            far = np.where(walls == LOG_WALL, np.c_[[0.15, 0.3]], np.c_[[1e-30, 1]]) * walls
+            far = np.where(walls == LOG_WALL, np.c_[[50, 100]], np.c_[[1e-30, 1]] * walls)
             far = np.vstack([far, -far])
             if elements is self.own:
                 given = self.with_hubs(centre)[[0] * 4]

@@ -96,7 +96,15 @@ class Integrated:
             function = self._function(name, own.variable.rv, position, integral.charts)
             query = self._query(name, function.coordinates, [], {element: integral})
             return Derived(query, function, self._memories[own.variable.name], axis)
-        return OnLine(name, 5 * max(integral.error, 1e-10), lines, OUTER.floor, axis, deeper)
+        return OnLine(
+            name,
+            5 * max(integral.error, 1e-10),
+            lines,
+            OUTER.floor,
+            axis,
+            deeper,
+            cheap=not integral.shared,
+        )
 
     def _led_by(self, element: int, index: int, turned: Chart) -> Integral:
         """The same integral, in coordinates that start from another element of a simplex."""
@@ -144,7 +152,7 @@ class Integrated:
                 *np.array([(a.get(value, 0.0), b.get(value, 0.0)) for value in {*a, *b}]).T
             )
 
-        found = query.settled(measure, gap, function.bends())
+        found = query.settled(measure, gap, function.bends() or function.steps())
         return {0: 0.0, 1: 0.0} | found if set(found) <= {0, 1} else found
 
     @np.errstate(all="ignore")
@@ -163,7 +171,7 @@ class Integrated:
         query = self._query(self.program.element_names[element], [], [])
         query.cover(integral)
         last: dict[int, Any] = {}
-        for count in (32, 56, 96, 160, 260, 400)[: 6 if query.dimensions < 3 else 4]:
+        for count in (32, 57, 96, 161, 260, 401)[: 6 if query.dimensions < 3 else 4]:
             cloud = query.cloud(count)
             given, weights = cloud.given(integral), cloud.weights
             common, grouped = integral.common, integral.grouped

@@ -65,6 +65,21 @@ def pole_at_zero():
     return stats.gamma(0.1, scale=1 / 3)
 
 
+def pole_that_reaches_below_the_smallest_double():
+    pm.Poisson("y", pm.Gamma("x", 0.001, 0.001), observed=[0, 0, 0])
+    return stats.gamma(0.001, scale=1 / 3.001)
+
+
+def timestamp():
+    pm.Normal("y", pm.Flat("x"), 1, observed=1.7e9)
+    return stats.norm(1.7e9, 1)
+
+
+def interpolated_prior():
+    pm.Interpolated("x", np.array([0, 0.3, 1]), np.array([0, 2.0, 0]))
+    return stats.triang(0.3)
+
+
 def support_set_by_the_data():
     pm.Uniform("y", 0, pm.Pareto("x", 3, 1), observed=[1.2, 4.5, 2.0])
     return stats.pareto(6, scale=4.5)
@@ -150,7 +165,8 @@ KNOWN = [
     flat_prior, kink, heavy_tail_with_a_variance, narrow_inside_wide_bounds,
     bound_set_by_a_transform, bound_set_by_a_latent, smaller_of_an_ordered_pair,
     last_of_a_zero_sum_vector, unknown_mean_and_variance, unbounded_count_summed_out, odds,
-    sum_over_two_blocks, square, larger_of_two,
+    sum_over_two_blocks, square, larger_of_two, timestamp, interpolated_prior,
+    pole_that_reaches_below_the_smallest_double,
 ]  # fmt: skip
 
 
@@ -162,7 +178,7 @@ def test_known_marginals(story):
     close = {"abs": 1e-6 * truth.std(), "rel": 0}
     assert (marginal.mean(), marginal.std()) == pytest.approx((truth.mean(), truth.std()), **close)
     assert marginal.ppf(LEVELS) == pytest.approx(truth.ppf(LEVELS), **close)
-    assert marginal.pdf(truth.ppf(0.6)) == pytest.approx(truth.pdf(truth.ppf(0.6)), rel=1e-4)
+    assert marginal.pdf(truth.ppf(0.8)) == pytest.approx(truth.pdf(truth.ppf(0.8)), rel=1e-4)
     assert 0 < marginal.error < 1e-6
 
 

@@ -29,19 +29,33 @@ _UNIT = Axis(0.0, 1.0)
 class Chart:
     """Gives a variable's values from an array of coordinates of the same shape.
 
-    In a simplex or a zero-sum vector the elements are taken in turn from position `lead`. The
-    first is then a function of its own coordinate alone, and the last has no coordinate.
+    The elements of a tied vector are taken in turn from position `lead`, which is then a function
+    of its own coordinate alone. In a simplex or a zero-sum vector the last has no coordinate. In
+    an ordered one, the others' coordinates are the logs of the gaps.
     `walls` are terms that hold the variable where its transform does.
     """
 
     variable: Variable
     axis: Axis
-    tie: Literal["", "simplex", "zero-sum"] = ""
+    tie: Literal["", "simplex", "zero-sum", "rising", "falling"] = ""
     lead: int = 0
     walls: list[Term] = field(default_factory=list)
 
+    @property
+    def _is_ordered(self) -> bool:
+        return self.tie in ("rising", "falling")
+
+    def _spaced(self, u: Any) -> Any:
+        """An ordered vector's coordinates on its axis, from the lead's and the gaps."""
+        gaps = np.exp(u) * (1 if self.tie == "rising" else -1)
+        lead = u[..., self.lead, None]
+        before = lead - gaps[..., : self.lead][..., ::-1].cumsum(-1)[..., ::-1]
+        return np.concatenate([before, lead, lead + gaps[..., self.lead + 1 :].cumsum(-1)], -1)
+
     def has_coordinate(self, position: int) -> bool:
-        return not self.tie or (position + 1 - self.lead) % self.variable.shape[-1] != 0
+        if self.tie not in ("simplex", "zero-sum"):
+            return True
+        return (position + 1 - self.lead) % self.variable.shape[-1] != 0
 
     def stands_alone(self, position: int) -> bool:
         """Whether an element is a function of its own coordinate and no other."""
@@ -57,6 +71,8 @@ class Chart:
         return replace(self, lead=position % self.variable.shape[-1])
 
     def axis_of(self, position: int) -> Axis:
+        if self._is_ordered and not self.stands_alone(position):
+            return Axis(0.0)
         ends = (
             np.broadcast_to(end, self.variable.shape).flat[position]
             for end in (self.axis.low, self.axis.high)
@@ -64,6 +80,8 @@ class Chart:
         return Axis(*ends)
 
     def values(self, u: Any) -> Any:
+        if self._is_ordered:
+            return self._map(self._spaced(u))
         if self.tie:
             u = np.roll(u, -self.lead, -1)[..., :-1]
             if self.tie == "zero-sum":
@@ -89,6 +107,8 @@ class Chart:
         """Each coordinate's part of the log Jacobian."""
         if not self.tie:
             return self.axis.log_slope(u)
+        if self._is_ordered:
+            return self.axis.log_slope(self._spaced(u)) + u * (np.arange(u.shape[-1]) != self.lead)
         u, length = np.roll(u, -self.lead, -1), self.variable.shape[-1]
         if self.tie == "zero-sum":
             # PyMC's density is for an orthonormal basis of the plane.
@@ -116,16 +136,19 @@ def chart(program: Program, variable: Variable) -> Chart:
             "discrete variable of its own."
         )
     low, high, tie, conditions = np.float64(-np.inf), np.float64(np.inf), "", []
-    for transform in _flattened(program.transforms[rv]) + _flattened(
-        _default_transform(rv.owner.op, rv)
-    ):
+    order = ""
+    # A mixture's default transform warns when there is none.
+    default = None if inner_variables(rv) else _default_transform(rv.owner.op, rv)
+    if type(rv.owner.op).__name__ == "InterpolatedRV":
+        # Always true, but it shows the search where the spline's corners are.
+        conditions.append((rv[..., None] > rv.owner.inputs[2].flatten()) | np.array(True))
+    for transform in _flattened(program.transforms[rv]) + _flattened(default):
         kind = type(transform).__name__
         lower, upper = _BOUNDS.get(kind, (None, None))
         if kind in ("Interval", "IntervalTransform"):
             lower, upper = transform.args_fn(*rv.owner.inputs)
         elif kind == "Ordered":
-            gaps = rv[..., 1:] - rv[..., :-1]
-            conditions.append(gaps > 0 if transform.ascending else gaps < 0)
+            order = "rising" if transform.ascending else "falling"
             lower = 0.0 if transform.positive else None
         elif kind == "SimplexTransform":
             tie, lower, upper = "simplex", 0.0, 1.0
@@ -149,6 +172,11 @@ def chart(program: Program, variable: Variable) -> Chart:
                     if holds is pt.ge
                     else (low, np.minimum(high, found))
                 )
+    if order and (tie or len(np.unique(low)) + len(np.unique(high)) > 2):
+        gaps = rv[..., 1:] - rv[..., :-1]
+        conditions.append(gaps > 0 if order == "rising" else gaps < 0)
+    elif order and variable.shape[-1] > 1:
+        tie = order
     if tie and variable.shape[-1] < 2:
         raise IntractableError(f"`{name}` is a {tie} vector of one element, which is a constant.")
     walls = [program.potential(name, pt.switch(each, 0.0, -np.inf)) for each in conditions]

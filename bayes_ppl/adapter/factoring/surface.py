@@ -97,7 +97,15 @@ class Surface:
         )
         self._grouped = grouped
         sizes = [prod(s.grid.lengths) * s.piece.layouts[0].peak for s in self._sweeps]
-        self.cost = sum(sizes) + 10
+        steps = [
+            len(t.steps) for s in self._sweeps for t in [s.piece.term.density or s.piece.term.tape]
+        ]
+        self.cost = 60 + sum(size * max(n // 25, 1) for size, n in zip(sizes, steps, strict=True))
+        # Finding a bend costs a few evaluations: few lines can afford many.
+        self._watched = 8 * len(self.own) + max(
+            96, (len(self.shared) <= (not grouped)) * 3 * 10**6 // self.cost
+        )
+        self.sampled = False
         # Points at a time: few enough for the cache, but not so few that Python's overhead rules.
         fewest = min(4 * len(self._sweeps) + 4, 2**22 // self.cost + 1)
         self._step = max(CHUNK // max([1, *sizes]), fewest)
@@ -303,14 +311,16 @@ class Surface:
     def bends(self, points: Points) -> Any:
         """(B, C) numbers that change sign where the density may jump, kink or spike.
 
-        Of a large tensor, such as one with an element for each datum, a fixed sample is watched.
+        Of a large tensor, such as one with an element for each datum, a fixed sample is watched;
+        `sampled` then says so.
         """
         parts = []
         for _, part in self._chunks(points):
             inputs, events = self._inputs(part)[0], Run(bends=[])
             for sweep in self._sweeps:
                 self._run(sweep, inputs, events)
-            parts.append(events.bend_columns(len(part.shared), 96 + 8 * len(self.own)))
+            parts.append(events.bend_columns(len(part.shared), self._watched))
+            self.sampled |= any(b.size > b.shape[-2] * self._watched for b in events.bends or ())
         return np.vstack(parts) if parts else np.zeros((0, 0))
 
 

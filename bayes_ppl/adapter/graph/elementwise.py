@@ -86,12 +86,16 @@ _FLOWS: dict[str, Flow] = {
     "Second": lambda _, reads: reads[1],
 }
 _BENDS: dict[str, Callable[..., list[Any]]] = {
-    **dict.fromkeys(("Sqr", "Pow", "Abs", "Sign", "Sigmoid", "Reciprocal"), _first),
+    **dict.fromkeys(
+        ("Sqr", "Pow", "Abs", "Sign", "Sigmoid", "Reciprocal", "Tanh", "ArcTan", "Erf", "Erfc"),
+        _first,
+    ),
     **dict.fromkeys(("LT", "LE", "GT", "GE", "Maximum", "Minimum"), lambda a, b: [1.0 * a - b]),
     **dict.fromkeys(("Floor", "Ceil", "Trunc"), lambda x: [np.sin(np.pi * x)]),
     **dict.fromkeys(("RoundHalfToEven", "RoundHalfAwayFromZero"), lambda x: [np.cos(np.pi * x)]),
     **dict.fromkeys(("IntDiv", "Mod"), lambda a, b: [np.sin(np.pi * a / b)]),
-    "TrueDiv": lambda a, b: [a, b],
+    **dict.fromkeys(("Sin", "Cos"), lambda x: [np.sin(2 * x)]),
+    **dict.fromkeys(("TrueDiv", "ArcTan2"), lambda a, b: [a, b]),
     "Clip": lambda x, low, high: [1.0 * x - low, 1.0 * high - x],
 }
 

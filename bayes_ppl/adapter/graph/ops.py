@@ -36,7 +36,8 @@ def _lengths(values: Sequence[Any]) -> tuple[int, ...]:
 
 
 def _from_end(axis: Any, ndim: int) -> tuple[int, ...]:
-    return tuple(int(a) % ndim - ndim for a in (range(ndim) if axis is None else np.ravel(axis)))
+    axes = range(ndim) if axis is None or not ndim else np.ravel(axis)
+    return tuple(int(a) % ndim - ndim for a in axes)
 
 
 def _elemwise(node: Any) -> Rule:
@@ -200,6 +201,20 @@ def _check(node: Any) -> Rule:
     return Rule(run, lambda _, reads: reads[0])
 
 
+def _if_else(node: Any) -> Rule:
+    padding = (..., *[None] * node.outputs[0].type.ndim)
+
+    def run(condition: Any, *sides: Any) -> Any:
+        half = len(sides) // 2
+        chosen = [
+            np.where(condition[padding], *pair)
+            for pair in zip(sides[:half], sides[half:], strict=True)
+        ]
+        return chosen[0] if half == 1 else tuple(chosen)
+
+    return Rule(run, unknown)
+
+
 def _blockwise(node: Any) -> Rule:
     name = type(node.op.core_op).__name__
     return _dot(node) if name == "Dot" else general.general_rule(node)
@@ -232,6 +247,7 @@ _RULES: dict[str, Callable[[Any], Rule]] = {
     "LogSoftmax": partial(_along, _log_softmax, True),
     "Softmax": partial(_along, lambda x, axes: stable.exp(_log_softmax(x, axes)), True),
     "LogAddExp": lambda _: Rule(np.logaddexp, elementwise),
+    "IfElse": _if_else,
     "CumOp": _cumulative,
     "Dot": _dot,
     "Blockwise": _blockwise,

@@ -8,6 +8,7 @@ import numpy as np
 from pymc.pytensorf import constant_fold
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
+from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -15,6 +16,7 @@ from bayes_ppl.adapter.graph.dependence import unknown
 from bayes_ppl.adapter.graph.elementwise import widened
 from bayes_ppl.adapter.graph.ops import TRANSPARENT, has_rule, rule_for
 from bayes_ppl.adapter.graph.rule import Fault, Rule
+from bayes_ppl.adapter.graph.scan import scan_rule
 from bayes_ppl.adapter.graph.tape import Node, Run, Tape
 from bayes_ppl.errors import BayesError, IntractableError
 
@@ -92,7 +94,10 @@ class Reader:
             inner = Reader(dict(zip(op.inner_inputs, args, strict=True)), self.check_bounds)
             self.known.update(zip(outputs, map(inner.read, op.inner_outputs), strict=True))
             return
-        rule = rule_for(apply)
+        if isinstance(op, Scan):
+            rule = scan_rule(apply, lambda known: Reader(known, self.check_bounds))
+        else:
+            rule = rule_for(apply)
         shapes = [getattr(output.type, "shape", ()) for output in outputs]
         if Node in map(type, args):
             result = Node(rule, args, shapes[0])

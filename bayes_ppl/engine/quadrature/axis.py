@@ -1,5 +1,6 @@
 """The map from the whole real line onto an interval."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,11 +8,33 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-# How far a coordinate may go. The square of exp(340) is still a finite double.
-LOG_WALL = 340.0
+# How far a coordinate may go.
+LOG_WALL = 1e6
 REAL_WALL = 1e60
 # How far a search goes unled. Past exp(30), a logp's differences of gamma functions are noise.
 LOG_REACH = 30.0
+# How far a density is evaluated: the square of exp(300) is still a finite double.
+LOG_EDGE = 300.0
+
+
+def continued(logs: Callable[[Any], Any], u: Any, logged: Any, apart: bool) -> Any:
+    """`logs(u)` for points (B, k), continued straight past the edge of each `logged` axis.
+
+    Half of a Gamma(0.001) lies below the smallest double, but there it is a pure power law. What
+    is not one is continued level, so that it is refused if it matters. If the axes are `apart`,
+    `logs` gives a column for each.
+    """
+    if not (logged.any() and np.abs(u[:, logged]).max(initial=0) > LOG_EDGE):
+        return logs(u)
+    edge = np.where(logged, np.clip(u, -LOG_EDGE, LOG_EDGE), u)
+    found = logs(edge)
+    for axes in [logged] if apart else np.eye(len(logged), dtype=bool)[logged]:
+        past = np.abs(u - edge) * axes
+        if past.any():
+            near, nearer = (logs(np.where(past > 0, edge * part, edge)) for part in (0.75, 0.5))
+            fall = np.where(np.abs(found - 2 * near + nearer) < 1e-9, found - near, 0.0)
+            found = found + fall * (past if apart else past.sum(axis=1)) / (LOG_EDGE / 4)
+    return found
 
 
 @dataclass(frozen=True)

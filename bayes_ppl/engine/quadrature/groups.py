@@ -7,19 +7,11 @@ from functools import partial
 import numpy as np
 
 from bayes_ppl.engine.quadrature.bells import fit_bells
+from bayes_ppl.engine.quadrature.family import Family, Pattern, Seeds
 from bayes_ppl.engine.quadrature.nest import differ, in_batches
 from bayes_ppl.engine.quadrature.panels import Array, Lines
 from bayes_ppl.engine.quadrature.refine import Goal
-from bayes_ppl.engine.quadrature.scan import (
-    INNER,
-    Family,
-    Pattern,
-    Seeds,
-    integrate,
-    integrate_alike,
-    locate,
-    pattern_of,
-)
+from bayes_ppl.engine.quadrature.scan import INNER, integrate, integrate_alike, locate, pattern_of
 
 _LINES_AT_ONCE = 8192
 _QUICK = INNER._replace(panels=64)
@@ -51,7 +43,7 @@ class Groups:
     bends: Callable[[Array, Array], Array]
     walls: Array
     thorough: bool = False
-    runaway: bool = False
+    crowded: bool = False
 
     def __post_init__(self) -> None:
         self._place, self._width = np.zeros(len(self.walls)), np.ones(len(self.walls))
@@ -107,11 +99,11 @@ class Groups:
 
     def _integrate(self, given: Array, goal: Goal, thorough: bool, rows: slice) -> Lines:
         family, seeds = self._family(given[rows]), self._seeds(len(given[rows]))
-        return (
-            integrate(family, seeds, goal, thorough=True)[0]
-            if thorough
-            else integrate_alike(family, seeds, goal)
-        )
+        if not thorough:
+            return integrate_alike(family, seeds, goal)
+        lines = integrate(family, seeds, goal, thorough=True)[0]
+        self.crowded |= family.crowded
+        return lines
 
     def batch(self) -> int:
         return max(_LINES_AT_ONCE // (16 if self.thorough else 1) // len(self.walls), 1)
@@ -156,7 +148,6 @@ class Groups:
                 thorough=self.thorough,
                 height=height[kept],
             )[0]
-            self.runaway |= lines.runaway.any()
             logs[rows] = lines.log_mass.reshape(-1, count).sum(axis=1)
             # The groups' errors are as often up as down.
             errors[rows] = np.linalg.norm(lines.error.reshape(-1, count), axis=1)

@@ -30,7 +30,7 @@ def moments(values: Array, weights: Array, floor: float) -> tuple[float, float]:
 
     Either is NaN if the outermost points add so much to it that those cut off would matter.
     """
-    weights = weights / weights.sum()
+    values, weights = values[weights > 0], weights[weights > 0] / weights.sum()
     mean = weights @ values
     mean += weights @ (values - mean)
     away = np.abs(values - mean)
@@ -157,16 +157,23 @@ class OnLine(Marginal):
         floor: float,
         axis: Axis,
         deeper: Callable[[float], Lines],
+        cheap: bool,
     ) -> None:
         super().__init__(name, error)
         self._lines = lines
         self._axis = axis
         self._floors = [floor, *DEEPER]
         self._deeper = deeper
+        # Where it is `cheap`, look further anyway: a faint heavy tail may hide below the floor.
+        self._spare = len(DEEPER) - cheap
         self._found: tuple[float, float] | None = None
 
     def _moments(self, order: int) -> tuple[float, float]:
-        while self._floors and (self._found is None or np.isnan(self._found[order - 1])):
+        while self._floors and (
+            self._found is None
+            or np.isnan(self._found[order - 1])
+            or len(self._floors) > self._spare
+        ):
             floor = self._floors.pop(0)
             try:
                 lines = self._lines if self._found is None else self._deeper(floor)

@@ -8,19 +8,11 @@ import numpy as np
 
 from bayes_ppl.engine.quadrature import modes as peaks
 from bayes_ppl.engine.quadrature.axis import LOG_REACH, LOG_WALL
+from bayes_ppl.engine.quadrature.family import Family, Pattern, Seeds
 from bayes_ppl.engine.quadrature.panels import Array, Lines, stacked
 from bayes_ppl.engine.quadrature.refine import Goal
-from bayes_ppl.engine.quadrature.scan import (
-    INNER,
-    OUTER,
-    Family,
-    Pattern,
-    Seeds,
-    integrate,
-    integrate_alike,
-    pattern_of,
-    roots,
-)
+from bayes_ppl.engine.quadrature.scan import INNER, OUTER, integrate, integrate_alike, pattern_of
+from bayes_ppl.engine.quadrature.survey import roots
 
 MOST_MODES = 24
 _LINES_AT_ONCE = 4096
@@ -69,7 +61,7 @@ class Nest:
         self._patterns: dict[tuple[int, ...], Pattern] = {}
         self._expense: dict[int, float] = {}
         self._evaluations = 0
-        self.runaway = False
+        self.crowded = False
 
     def _logs(self, points: Array) -> Array:
         return self._density(points)[0]
@@ -94,7 +86,9 @@ class Nest:
         for axis in range(self.size):
             summits, self._pins[axis], bends = self._along(axis, place, widths[axis])
             starts.append(summits)
-            marks.append(np.append(_thinned(bends, 4000 ** (1 / self.size)), place[axis]))
+            # A scale that shrinks onto one datum makes a needle, and sometimes an improper one.
+            small = [-4.0, -9.0, -25.0] if self._walls[axis] == LOG_WALL else []
+            marks.append([*_thinned(bends, 4000 ** (1 / self.size)), *small, place[axis]])
         crossings = np.array(list(product(*marks)))
         offsets = peaks.scatter(self.size, 256) * np.resize([6, 15, 60, 400], 256)[:, None]
         round_about = np.vstack([place + offsets @ frame.T, crossings, *starts])
@@ -123,6 +117,7 @@ class Nest:
         family = self._family(order, point[None, order[:-1]])
         seeds = Seeds(np.zeros(1, int), point[[axis]], np.array([width]))
         lines, missed = integrate(family, seeds, INNER, thorough=True)
+        self.crowded |= family.crowded
         x, logs = lines.low, lines.values[:, 0]
         summit = (
             np.append(True, np.diff(logs) > 0)[: len(x)]
@@ -169,7 +164,6 @@ class Nest:
             else:
                 inner = self.lines(order, points(line, x))
                 logs, errors = inner.log_mass, inner.error
-                self.runaway |= inner.runaway.any()
             return logs.reshape(x.shape), None if errors is None else errors.reshape(x.shape)
 
         def bends(line: Array, x: Array) -> Array:

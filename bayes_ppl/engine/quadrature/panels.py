@@ -18,6 +18,7 @@ Array = Any
 
 NODES = -np.cos(np.pi * np.arange(17) / 16)
 TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(NODES, 16)).T
+TO_SLOPES = TO_COEFFICIENTS @ chebyshev.chebder(np.eye(17)).T @ chebyshev.chebvander(NODES, 15).T
 # The most that a log may vary over a panel for the fine grid to integrate it to 1e-10.
 STEEPEST = 90.0
 _FINE = 48
@@ -104,42 +105,39 @@ class Lines:
         )
         return np.clip(at - 1, self._starts[line], len(self.line) - 1)
 
-    def _logs(self, panel: Array, x: Array) -> Array:
-        low, high = self.low[panel, None], self.high[panel, None]
-        series = self._series[:, panel, None]
-        return chebyshev.chebval(np.clip((2 * x - low - high) / (high - low), -1, 1), series, False)
+    def _fraction(self, panel: Array, x: Array) -> Array:
+        """How far along its panel each point is. Work in these terms loses no digits far from 0."""
+        low, high = self.low[panel], self.high[panel]
+        return np.clip((x.T - low) / (high - low), 0, 1).T
 
-    def _mass(self, panel: Array, low: Array, high: Array) -> Array:
-        logs = self._logs(panel, across(low, high, gauss(_FINE)[0]))
-        return np.exp(logs) @ FINE_WEIGHTS * (high - low) / 2
+    def _logs(self, panel: Array, fraction: Array) -> Array:
+        return chebyshev.chebval(2 * fraction - 1, self._series[:, panel, None], False)
+
+    def _mass(self, panel: Array, fraction: Array) -> Array:
+        logs = self._logs(panel, fraction[:, None] * (gauss(_FINE)[0] + 1) / 2)
+        return np.exp(logs) @ FINE_WEIGHTS * fraction * (self.high[panel] - self.low[panel]) / 2
 
     def log_density(self, line: Array, x: Array) -> Array:
         if not len(self.line):
             return np.full(len(x), -np.inf)
         panel = self._panel(line, self.low, x)
         inside = (self.line[panel] == line) & (self.low[panel] <= x) & (x <= self.high[panel])
-        return np.where(inside, self._logs(panel, x[:, None])[:, 0], -np.inf)
+        return np.where(inside, self._logs(panel, self._fraction(panel, x[:, None]))[:, 0], -np.inf)
 
     def cdf(self, line: Array, x: Array) -> Array:
         panel = self._panel(line, self.low, x)
-        low = self.low[panel]
-        return self._below[panel] + self._mass(panel, low, np.clip(x, low, self.high[panel]))
+        return self._below[panel] + self._mass(panel, self._fraction(panel, x))
 
     def ppf(self, line: Array, level: Array) -> Array:
         panel = self._panel(line, self._below, level)
-        low, high = self.low[panel], self.high[panel]
-        wanted = np.clip((level - self._below[panel]) / self.share[panel], 0, 1) * self._mass(
-            panel, low, high
-        )
-
-        def excess(t: Array, at: Array) -> Array:
-            return self._mass(panel[at], low[at], low[at] * (1 - t) + high[at] * t) - wanted[at]
-
         found = find_root(
-            excess, (0.0, 1.0), args=(np.arange(len(panel)),), tolerances={"xatol": 1e-14}
+            lambda fraction, at, wanted: self._mass(at, fraction) - wanted,
+            (0.0, 1.0),
+            args=(panel, np.maximum(level - self._below[panel], 0)),
+            tolerances={"xatol": 1e-14},
         )
-        t = np.where(found.success, found.x, 1.0)
-        return low * (1 - t) + high * t
+        low, high = self.low[panel], self.high[panel]
+        return low + (high - low) * np.where(found.success, found.x, 1.0)
 
     def draw(self, line: Array, rng: np.random.Generator) -> Array:
         """One draw from each of these lines, by rejection: far quicker than `ppf`."""
@@ -148,9 +146,11 @@ class Lines:
         x, at = np.empty(len(line)), np.arange(len(line))
         while len(at):
             own = panel[at]
-            x[at] = rng.uniform(self.low[own], self.high[own])
+            fraction = rng.random(len(at))
+            x[at] = self.low[own] + (self.high[own] - self.low[own]) * fraction
             at = at[
-                self._logs(own, x[at, None])[:, 0] < ceiling[own] - rng.exponential(size=len(at))
+                self._logs(own, fraction[:, None])[:, 0]
+                < ceiling[own] - rng.exponential(size=len(at))
             ]
         return x
 
@@ -161,11 +161,18 @@ class Lines:
         return Lines(self.line[at], *panels, self.log_mass, self.error, self.runaway)
 
     def nodes(
-        self, count: int, cuts: tuple[Array, Array] | None = None, *, thin: bool = True
+        self,
+        count: int,
+        cuts: tuple[Array, Array] | None = None,
+        *,
+        thin: bool = True,
+        crowd: bool = False,
     ) -> tuple[Array, Array, Array]:
         """Lines, points and probabilities that integrate what is smooth between the cuts.
 
         A panel that holds a whole bell gets about `count` points; if `thin`, light ones get fewer.
+        With `crowd`, points gather at the cuts, which undoes a square root there.
+        An odd and an even count give different points in every panel.
         """
         panel, low, high = np.arange(len(self.line)), self.low, self.high
         if cuts is not None and len(panel):
@@ -187,17 +194,22 @@ class Lines:
         owner, rank = repeated(pieces)
         step = ((high - low) / pieces)[owner]
         panel, low, high = panel[owner], low[owner] + rank * step, low[owner] + (rank + 1) * step
-        sizes = (4 * np.ceil(wanted / pieces / 4).astype(int))[owner]
+        sizes = (2 * np.ceil(wanted / pieces / 2).astype(int) + count % 2)[owner]
         found = [(panel[:0], low[:0], low[:0])]
         for size in np.unique(sizes).tolist():
             at, (points, weights) = np.flatnonzero(sizes == size), gauss(size)
+            if crowd and cuts is not None:
+                points, weights = (
+                    np.sin(np.pi / 2 * points),
+                    weights * np.pi / 2 * np.cos(np.pi / 2 * points),
+                )
             x = across(low[at], high[at], points)
             if cuts is None and pieces.max() == 1:
                 logs = self.values[panel[at]] @ (
                     TO_COEFFICIENTS @ chebyshev.chebvander(points, 16).T
                 )
             else:
-                logs = self._logs(panel[at], x)
+                logs = self._logs(panel[at], self._fraction(panel[at], x))
             mass = np.exp(logs) * weights * ((high - low)[at, None] / 2)
             found.append((np.repeat(self.line[panel[at]], size), x.ravel(), mass.ravel()))
         line, x, mass = map(np.concatenate, zip(*found, strict=True))

@@ -12,6 +12,7 @@ from bayes_ppl.engine.quadrature.panels import (
     STEEPEST,
     TO_COEFFICIENTS,
     TO_FINE,
+    TO_SLOPES,
     Array,
     Lines,
     across,
@@ -90,6 +91,14 @@ def _measure(
 ) -> _Panels:
     x = across(low, high)
     values, errors = density(line, x)
+    # Nodes are rounded to doubles, which matters in a panel that is narrow for where it lies.
+    grain = 2e-15 * np.maximum(np.abs(low), np.abs(high)) / (high - low)
+    if (
+        at := np.flatnonzero((grain > 1e-11) & (grain < 0.02) & (np.ptp(values, axis=1) < STEEPEST))
+    ).size:
+        shift = 2 * (x[at] - low[at, None]) / (high - low)[at, None] - 1 - NODES
+        values = values.copy()
+        values[at] -= ((values[at] - values[at, :1]) @ TO_SLOPES) * shift
     top = values.max(axis=1)
     centred = values - top[:, None]
     rough = _roughness(centred)
@@ -98,8 +107,6 @@ def _measure(
     total = fine.sum(axis=1)
     mass = top + np.log(total * (high - low) / 2)
     ceiling, passed = mass.copy(), np.zeros(len(line))
-    # The nodes are rounded to doubles, which alone makes a narrow panel rough.
-    grain = 2e-15 * np.maximum(np.abs(low), np.abs(high)) / (high - low)
     settled = (grain > 0.02) | (smooth & (rough < -grain * centred.min(axis=1)))
     if errors is not None:
         passed = (np.abs(fine @ TO_FINE.T) * errors).sum(axis=1) / total

@@ -1,68 +1,28 @@
 """Find where each line's mass is, and integrate it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
-
 import numpy as np
-from scipy.optimize.elementwise import find_root
 
-from bayes_ppl.engine.quadrature.axis import LOG_REACH, LOG_WALL
 from bayes_ppl.engine.quadrature.bells import fit_bells
+from bayes_ppl.engine.quadrature.family import Family, Pattern, Seeds
 from bayes_ppl.engine.quadrature.panels import Array, Lines, between, stacked
-from bayes_ppl.engine.quadrature.refine import Density, Goal, refine
-
-# Given lines (P,) and points (P, n): (P, n, C) numbers that change sign where the model bends.
-Bends = Callable[[Array, Array], Array]
+from bayes_ppl.engine.quadrature.refine import Goal, refine
+from bayes_ppl.engine.quadrature.survey import resolved, spacing, summits_of, survey
 
 INNER = Goal(tolerance=5e-9, floor=1e-10, power=1.0, panels=300)
 OUTER = Goal(tolerance=4e-9, floor=1e-11, power=0.5, panels=4000)
 
 _LONGEST_PATTERN = 60
-_NEAR = np.sinh(np.linspace(-9.5, 9.5, 21))
-_WIDE = np.sinh(np.linspace(-14, 14, 113))
-_REAL_LADDER = np.concatenate([-np.logspace(-9, 15, 72), [0], np.logspace(-9, 15, 72)])
-_LOG_LADDER = np.linspace(-LOG_REACH, LOG_REACH, len(_REAL_LADDER))
 
 
-@dataclass
-class Family:
-    """Lines 0, 1, ... of one log density. Line i ends at +-`walls[i]`."""
-
-    density: Density
-    walls: Array
-    bends: Bends | None = None
-    pattern: "Pattern | None" = None
-
-    def part(self, lines: Array) -> "Family":
-        """These of the lines, numbered afresh."""
-        bends, pattern = self.bends, self.pattern
-        return Family(
-            lambda line, x: self.density(lines[line], x),
-            self.walls[lines],
-            bends and (lambda line, x: bends(lines[line], x)),
-            pattern and Pattern(pattern.cuts[lines % len(pattern.cuts)], False),
-        )
+# So far down, a log has no digits left to climb by.
+_LOST = -1e15
 
 
-class Pattern(NamedTuple):
-    """What suited lines like these: cuts in widths from the peak, by `line % len(cuts)`, and
-    whether all were normal curves."""
+def locate(family: Family, seeds: Seeds, *, strict: bool = False) -> tuple[Seeds, Array]:
+    """Climb from each seed to about a peak, by parabolas through three points; give its height.
 
-    cuts: Array
-    normal: bool
-
-
-class Seeds(NamedTuple):
-    """Guesses at peaks: their line, place and width."""
-
-    line: Array
-    place: Array
-    width: Array
-
-
-def locate(family: Family, seeds: Seeds) -> tuple[Seeds, Array]:
-    """Climb from each seed to about a peak, by parabolas through three points; give its height."""
+    If `strict`, a climb that did not arrive has the height of one that found nothing: -inf.
+    """
     line, wall = seeds.line, family.walls[seeds.line]
     place, width = np.clip(seeds.place, -wall, wall), seeds.width.astype(float)
     best, height = place.copy(), np.full(len(line), -np.inf)
@@ -103,75 +63,9 @@ def locate(family: Family, seeds: Seeds) -> tuple[Seeds, Array]:
         best[at[better]], height[at[better]] = (x + side * h)[better], top[better]
         at = at[~done]
     place[at] = best[at]
+    if strict:
+        height[at] = -np.inf
     return Seeds(line, place, np.maximum(width, 1e-14 * np.abs(place))), height
-
-
-def roots(bends: Bends, line: Array, grid: Array) -> tuple[Array, Array]:
-    """Where any bend changes sign between neighbours of a sorted grid (P, n): rows and places."""
-    signs = np.clip(bends(line, grid), -1e300, 1e300)
-    row, at, column = np.nonzero((signs[:, 1:] > 0) != (signs[:, :-1] > 0))
-    known = ~np.isnan(signs[row, at, column] + signs[row, at + 1, column])
-    row, at, column = row[known], at[known], column[known]
-    low, high = grid[row, at], grid[row, at + 1]
-    if not len(row):
-        return row, low
-
-    def bend(t: Array, which: Array) -> Array:
-        x = low[which] * (1 - t) + high[which] * t
-        found = bends(line[row[which]], x[:, None])[np.arange(len(which)), 0, column[which]]
-        return np.clip(found, -1e300, 1e300)
-
-    found = find_root(
-        bend, (0.0, 1.0), args=(np.arange(len(row)),), tolerances={"xatol": 1e-14}, maxiter=60
-    )
-    t = np.nan_to_num(found.x, nan=0.5)
-    return row, low * (1 - t) + high * t
-
-
-def _survey(family: Family, seeds: Seeds, thorough: bool) -> tuple[Array, Array, Array]:
-    """The density at points near and far, and at and between the model's bends, in order."""
-    line, place, width = seeds
-    wall = family.walls[line, None]
-    grid = place[:, None] + width[:, None] * (_WIDE if thorough else _NEAR)
-    if thorough:
-        grid = np.hstack([grid, np.where(wall == LOG_WALL, _LOG_LADDER, _REAL_LADDER)])
-    reach = np.where(wall == LOG_WALL, np.maximum(LOG_REACH, np.abs(place[:, None])), wall)
-    grid = np.sort(np.clip(grid, -reach, reach), axis=1)
-    lines, x, values = (
-        [np.repeat(line, grid.shape[1])],
-        [grid.ravel()],
-        [family.density(line, grid)[0].ravel()],
-    )
-    if family.bends:
-        row, marks = roots(family.bends, line, grid)
-        gaps, low, high = between(row, marks)
-        if len(row):
-            lines.append(line[np.concatenate([row, gaps])])
-            x.append(np.concatenate([marks, (low + high) / 2]))
-            values.append(family.density(lines[-1], x[-1][:, None])[0].ravel())
-    all_lines, all_x, all_values = map(np.concatenate, (lines, x, values))
-    order = np.lexsort((all_x, all_lines))
-    order = order[np.append(True, (np.diff(all_x[order]) != 0) | (np.diff(all_lines[order]) != 0))]
-    return all_lines[order], all_x[order], all_values[order]
-
-
-def _gaps(line: Array, x: Array) -> tuple[Array, Array]:
-    """The distance from each point to the one before it and the one after; NaN at the ends."""
-    gap = np.where(np.diff(line) == 0, np.diff(x), np.nan)
-    return np.append(np.nan, gap), np.append(gap, np.nan)
-
-
-def _summits(line: Array, x: Array, values: Array) -> Seeds:
-    before, after = _gaps(line, x)
-    rise = np.diff(values)
-    summit = (np.isnan(before) | np.append(True, rise > 0)) & (
-        np.isnan(after) | ~np.append(rise > 0, False)
-    )
-    # The last point of a survey is worth climbing from only if it is the best of its line.
-    top = np.full(line.max() + 1, -np.inf)
-    np.maximum.at(top, line, values)
-    summit &= np.isfinite(values) & (~np.isnan(before + after) | (values == top[line]))
-    return Seeds(line[summit], x[summit], np.fmin(before, after)[summit] / 2)
 
 
 def _worthwhile(seeds: Seeds, height: Array, count: int, floor: float) -> Seeds:
@@ -204,14 +98,16 @@ def integrate(
     result then fails to explain. Those points are returned too.
     """
     count = len(family.walls)
-    found, height = locate(family, seeds) if height is None else (seeds, height)
+    found, height = locate(family, seeds, strict=True) if height is None else (seeds, height)
     order = np.lexsort((height, found.line))
     best = order[np.append(np.diff(found.line[order]) != 0, True)]
-    best = best if thorough else best[height[best] == -np.inf]
-    seen = None
+    best = best if thorough else best[height[best] < _LOST]
+    seen, unresolved = None, np.zeros(count, bool)
     if len(best):
-        seen = _survey(family, Seeds(*(field[best] for field in found)), thorough)
-        more, heights = locate(family, _summits(*seen))
+        seen = survey(family, Seeds(*(field[best] for field in found)), thorough)
+        if thorough:
+            seen, unresolved = resolved(family, *seen)
+        more, heights = locate(family, summits_of(*seen))
         found = Seeds(*map(np.concatenate, zip(found, more, strict=True)))
         height = np.concatenate([height, heights])
     found = _worthwhile(found, height, count, goal.floor)
@@ -234,7 +130,7 @@ def integrate(
         fitted = lines.log_density(*seen[:2])
         actual = seen[2] - lines.log_mass[seen[0]]
         difference = np.abs(np.exp(np.minimum(actual, 700)) - np.exp(fitted))
-        doubt = np.nan_to_num(difference * np.fmax(*_gaps(*seen[:2]))) > 30 * np.maximum(
+        doubt = np.nan_to_num(difference * np.fmax(*spacing(*seen[:2]))) > 30 * np.maximum(
             goal.tolerance, lines.error[seen[0]]
         )
         if not doubt.any():
@@ -242,6 +138,8 @@ def integrate(
         line, cuts = np.append(line, seen[0][doubt]), np.append(cuts, seen[1][doubt])
         missed = np.append(missed, seen[1][doubt])
         seen = tuple(field[~doubt] for field in seen)
+    lines.error[unresolved] = 1.0
+    family.crowded |= max(np.bincount(found.line).max(initial=0), len(missed) / count) > 8
     return lines, missed
 
 

@@ -1,0 +1,48 @@
+"""Many lines through one log density, and guesses at where their peaks are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bayes_ppl.engine.quadrature.panels import Array
+from bayes_ppl.engine.quadrature.refine import Density
+
+# Given lines (P,) and points (P, n): (P, n, C) numbers that change sign where the model bends.
+Bends = Callable[[Array, Array], Array]
+
+
+@dataclass
+class Family:
+    """Lines 0, 1, ... of one log density. Line i ends at +-`walls[i]`."""
+
+    density: Density
+    walls: Array
+    bends: Bends | None = None
+    pattern: "Pattern | None" = None
+    crowded: bool = False  # set when a search finds many peaks on one line
+
+    def part(self, lines: Array) -> "Family":
+        """These of the lines, numbered afresh."""
+        bends, pattern = self.bends, self.pattern
+        return Family(
+            lambda line, x: self.density(lines[line], x),
+            self.walls[lines],
+            bends and (lambda line, x: bends(lines[line], x)),
+            pattern and Pattern(pattern.cuts[lines % len(pattern.cuts)], False),
+        )
+
+
+class Pattern(NamedTuple):
+    """What suited lines like these: cuts in widths from the peak, by `line % len(cuts)`, and
+    whether all were normal curves."""
+
+    cuts: Array
+    normal: bool
+
+
+class Seeds(NamedTuple):
+    """Guesses at peaks: their line, place and width."""
+
+    line: Array
+    place: Array
+    width: Array

@@ -1,0 +1,116 @@
+"""Looking along whole lines for mass that no climb leads to."""
+
+import numpy as np
+from scipy.optimize.elementwise import find_root
+
+from bayes_ppl.engine.quadrature.axis import LOG_REACH, LOG_WALL
+from bayes_ppl.engine.quadrature.family import Bends, Family, Seeds
+from bayes_ppl.engine.quadrature.panels import Array, across, between
+
+_MOST_FILLINGS = 5
+_NEAR = np.sinh(np.linspace(-9.5, 9.5, 21))
+_WIDE = np.sinh(np.linspace(-14, 14, 113))
+_REAL_LADDER = np.concatenate([-np.logspace(-9, 15, 72), [0], np.logspace(-9, 15, 72)])
+_LOG_LADDER = np.linspace(-LOG_REACH, LOG_REACH, len(_REAL_LADDER))
+
+
+def roots(bends: Bends, line: Array, grid: Array) -> tuple[Array, Array]:
+    """Where any bend changes sign between neighbours of a sorted grid (P, n): rows and places."""
+    signs = np.clip(bends(line, grid), -1e300, 1e300)
+    row, at, column = np.nonzero((signs[:, 1:] > 0) != (signs[:, :-1] > 0))
+    known = ~np.isnan(signs[row, at, column] + signs[row, at + 1, column])
+    row, at, column = row[known], at[known], column[known]
+    low, high = grid[row, at], grid[row, at + 1]
+    if not len(row):
+        return row, low
+
+    def bend(t: Array, which: Array) -> Array:
+        x = low[which] * (1 - t) + high[which] * t
+        found = bends(line[row[which]], x[:, None])[np.arange(len(which)), 0, column[which]]
+        return np.clip(found, -1e300, 1e300)
+
+    found = find_root(
+        bend, (0.0, 1.0), args=(np.arange(len(row)),), tolerances={"xatol": 1e-14}, maxiter=60
+    )
+    t = np.nan_to_num(found.x, nan=0.5)
+    return row, low * (1 - t) + high * t
+
+
+def survey(family: Family, seeds: Seeds, thorough: bool) -> tuple[Array, Array, Array]:
+    """The density at points near and far, and at and between the model's bends, in order."""
+    line, place, width = seeds
+    wall = family.walls[line, None]
+    grid = place[:, None] + width[:, None] * (_WIDE if thorough else _NEAR)
+    ladder = np.where(wall == LOG_WALL, _LOG_LADDER, _REAL_LADDER)
+    grid = np.hstack([grid, ladder if thorough else np.tile(_NEAR[3:-3:2], (len(line), 1))])
+    reach = np.where(wall == LOG_WALL, np.maximum(LOG_REACH, np.abs(place[:, None])), wall)
+    grid = np.sort(np.clip(grid, -reach, reach), axis=1)
+    lines, x, values = (
+        [np.repeat(line, grid.shape[1])],
+        [grid.ravel()],
+        [family.density(line, grid)[0].ravel()],
+    )
+    if family.bends:
+        row, marks = roots(family.bends, line, grid)
+        gaps, low, high = between(row, marks)
+        if len(row):
+            lines.append(line[np.concatenate([row, gaps])])
+            x.append(np.concatenate([marks, (low + high) / 2]))
+            values.append(family.density(lines[-1], x[-1][:, None])[0].ravel())
+    return _in_order(*map(np.concatenate, (lines, x, values)))
+
+
+def _in_order(line: Array, x: Array, values: Array) -> tuple[Array, Array, Array]:
+    order = np.lexsort((x, line))
+    order = order[np.append(True, (np.diff(x[order]) != 0) | (np.diff(line[order]) != 0))]
+    return line[order], x[order], values[order]
+
+
+def spacing(line: Array, x: Array) -> tuple[Array, Array]:
+    """The distance from each point to the one before it and the one after; NaN at the ends."""
+    gap = np.where(np.diff(line) == 0, np.diff(x), np.nan)
+    return np.append(np.nan, gap), np.append(gap, np.nan)
+
+
+def summits_of(line: Array, x: Array, values: Array) -> Seeds:
+    before, after = spacing(line, x)
+    rise = np.diff(values)
+    summit = (np.isnan(before) | np.append(True, rise > 0)) & (
+        np.isnan(after) | ~np.append(rise > 0, False)
+    )
+    # The last point of a survey is worth climbing from only if it is the best of its line.
+    top = np.full(line.max() + 1, -np.inf)
+    np.maximum.at(top, line, values)
+    summit &= np.isfinite(values) & (~np.isnan(before + after) | (values == top[line]))
+    return Seeds(line[summit], x[summit], np.fmin(before, after)[summit] / 2)
+
+
+def resolved(family: Family, line: Array, x: Array, values: Array) -> tuple[Array, Array]:
+    """Fill in a survey until it shows no new summits, and say on which lines it still does.
+
+    A likelihood that oscillates has far more summits than the first survey has points.
+    """
+    count = len(family.walls)
+    before = np.full(count, 2.0)
+    for fillings in range(_MOST_FILLINGS + 1):
+        top = np.full(count, -np.inf)
+        np.maximum.at(top, line, values)
+        rise = np.diff(values) * (np.diff(line) == 0)
+        clear = (rise[:-1] > 0) & (rise[1:] < 0) & (rise[:-1] - rise[1:] > 0.05 * 4.0**-fillings)
+        high = values[1:-1] > top[line[1:-1]] - 2000
+        summits = np.bincount(line[1:-1][clear & high], minlength=count)
+        growing, before = summits > 1.15 * before + 1, summits
+        if not growing.any() or fillings == _MOST_FILLINGS:
+            break
+        # Only between the outermost summits: beyond them the density has shown itself plain.
+        span = np.tile([[np.inf], [-np.inf]], count)
+        for ends, extreme, side in zip(
+            span, (np.minimum, np.maximum), (x[:-2], x[2:]), strict=True
+        ):
+            extreme.at(ends, line[1:-1][clear & high], side[clear & high])
+        inside = growing[line] & (span[0, line] <= x) & (x <= span[1, line])
+        gaps, low, upper = between(line[inside], x[inside])
+        more = across(low, upper, np.array([-0.47, 0.03, 0.52]))
+        added = (np.repeat(gaps, 3), more.ravel(), family.density(gaps, more)[0].ravel())
+        line, x, values = _in_order(*map(np.append, (line, x, values), added))
+    return (line, x, values), growing
