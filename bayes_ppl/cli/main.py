@@ -7,7 +7,9 @@ imported for ``--help``, so each keeps its heavy imports inside ``run``.
 import argparse
 import io
 import os
+import signal
 import sys
+import threading
 from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NoReturn
@@ -45,11 +47,22 @@ def entry() -> NoReturn:
     """Run the command line as a whole process."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.unraisablehook = _repeat_lost_interrupt
     code = main()
     # Nothing more belongs on standard output: not what a user's file prints at exit, and not
     # Python's last attempt to flush into a closed pipe.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(code)
+
+
+def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Send Ctrl-C again if it landed in a finaliser or a C callback, where Python drops it."""
+    error = lost.exc_value
+    if error and any(isinstance(each, KeyboardInterrupt) for each in (error, *error.args)):
+        # A moment later, or it would land in this hook and be dropped too.
+        threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:

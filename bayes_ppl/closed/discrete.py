@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, ValuesView
 from fractions import Fraction
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from bayes_ppl.closed.display import as_html, as_repr, as_text
 from bayes_ppl.closed.numbers import format_number, read_probability, read_weight
 from bayes_ppl.closed.tables import (
+    MAX_STATES,
     Likelihood,
+    normaliser,
     read_entries,
     read_likelihood,
     read_partition,
+    require_few_states,
     suggest_state,
 )
 from bayes_ppl.closed.working import Step, record
@@ -70,7 +74,7 @@ class Discrete(Mapping[Any, Probability]):
         """
         entries = read_entries(weights, "weights")
         table = {s: read_weight(w, f"the weight of {s!r}") for s, w in entries.items()}
-        if not (total := sum(table.values())):
+        if not (total := normaliser(table.values())):
             raise NotAPartitionError("Every weight is 0. At least one state must be possible.")
         return cls.computed({state: weight / total for state, weight in table.items()})
 
@@ -83,7 +87,9 @@ class Discrete(Mapping[Any, Probability]):
         """
         if not isinstance(states, Iterable):
             raise BayesError(f"uniform needs a list of states, or a range, not {states!r}.")
-        return cls.from_weights(Counter(iter(states)))
+        listed = list(islice(states, MAX_STATES + 1))
+        require_few_states(len(listed))
+        return cls.from_weights(Counter(listed))
 
     @classmethod
     def two_cases(cls, probability: object, state: Any = True, otherwise: Any = False) -> Discrete:
@@ -112,7 +118,7 @@ class Discrete(Mapping[Any, Probability]):
         Fraction(363, 511)
         """
         joint = self._joint(likelihoods, must_be_possible=True)
-        total = sum(joint.values(), Fraction())
+        total = normaliser(joint.values())
         posterior = self.computed({state: self._like(p / total) for state, p in joint.items()})
         record(Step(self, joint, total, posterior))
         return posterior

@@ -9,10 +9,35 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from bayes_ppl.closed.numbers import format_decimal, format_number, precision_of, read_weight
-from bayes_ppl.errors import BayesError, NotAPartitionError
+from bayes_ppl.errors import BayesError, IntractableError, NotAPartitionError
 
 Likelihood: TypeAlias = Mapping[Any, Any] | Callable[[Any], Any]
 Reader: TypeAlias = Callable[[object, str], Fraction]
+
+MAX_STATES = 2_000_000
+MAX_TABLE_DIGITS = 600_000_000  # the states times the digits of their common denominator
+
+
+def require_few_states(count: int) -> None:
+    """Refuse more states than exact fractions can hold in reasonable time and memory."""
+    if count > MAX_STATES:
+        raise IntractableError(
+            f"A Discrete holds at most {MAX_STATES:,} states. Group them, or use a density."
+        )
+
+
+def normaliser(weights: Collection[Fraction]) -> Fraction:
+    """Sum weights, and stop once it is plain that dividing each by the sum would fill memory."""
+    total, most_bits = Fraction(), MAX_TABLE_DIGITS * math.log2(10) / len(weights)
+    for weight in weights:
+        total += weight
+        if total.denominator.bit_length() > most_bits:
+            raise IntractableError(
+                f"Exact fractions for these {len(weights):,} states would need over "
+                f"{MAX_TABLE_DIGITS:,} digits in all. Give the numbers as floats, or use fewer "
+                "states."
+            )
+    return total
 
 
 def read_entries(table: Any, what: str) -> dict[Any, Any]:
@@ -28,6 +53,7 @@ def read_entries(table: Any, what: str) -> dict[Any, Any]:
         if state in entries:
             raise BayesError(f"The state {state!r} appears twice in the {what}.")
         entries[state] = value
+        require_few_states(len(entries))
     if not entries:
         raise NotAPartitionError(f"The {what} must have at least one state, but there is none.")
     return entries
@@ -37,7 +63,7 @@ def read_partition(table: Any) -> dict[Any, Fraction]:
     """Read probabilities that sum to 1: exactly, or for floats within their own precision."""
     entries = read_entries(table, "probabilities")
     typed = {s: read_weight(p, f"the probability of {s!r}") for s, p in entries.items()}
-    total = sum(typed.values(), Fraction())
+    total = normaliser(typed.values())
     precision = max(map(precision_of, entries.values()))
     if abs(total - 1) > min(8 * precision * math.sqrt(len(typed)), 1e-3):
         raise NotAPartitionError(_why_not_a_partition(total))

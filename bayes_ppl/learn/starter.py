@@ -77,8 +77,13 @@ def write_starter(exercise: Exercise, path: Path) -> None:
         raise BayesError(f"The file's name must end in .py, as in {exercise.name}_2.py.")
     source = file_source(exercise, exercise.starter)
     try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(source.replace("THIS_FILE.py", _shown(path)))
+        file = path.open("x", encoding="utf-8")
+        try:
+            with file:
+                file.write(source.replace("THIS_FILE.py", _shown(path)))
+        except BaseException:
+            path.unlink()  # half a starter would stand in the way of the next try
+            raise
     except FileExistsError:
         raise BayesError(
             f"{path} already exists, and was left as it is. `bayes-ppl check` grades it. For a "
