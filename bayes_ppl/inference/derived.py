@@ -52,10 +52,9 @@ class Derived(Marginal):
         self._function = function
         self._memory = memory
         self._own = own
-        self._floors: list[float | None] = [
-            None,
-            *DEEPER[: max(3 - query.dimensions, 0)],
-        ]
+        self._floors: list[float | None] = [None, *DEEPER[: max(3 - query.dimensions, 0)]]
+        # Where it is cheap, look further anyway: a faint heavy tail may hide below the floor.
+        self._spare = len(self._floors) - (2 if query.dimensions == 1 else 1)
         self._found = (np.nan, np.nan)
 
     def support(self) -> tuple[float, float]:
@@ -73,12 +72,14 @@ class Derived(Marginal):
         return query.settled(
             lambda cloud: measure(*outcomes(query, function, cloud)),
             gap,
-            function.bends(level),
+            function.bends(level, smooth=level is None),
             floor,
         )
 
     def _moments(self, order: int) -> tuple[float, float]:
-        while self._floors and np.isnan(self._found[order - 1]):
+        while self._floors and (
+            np.isnan(self._found[order - 1]) or len(self._floors) > self._spare
+        ):
             self._query.renew()
             floor = self._floors[0]
             cut = floor or (OUTER if self._query.dimensions == 1 else INNER).floor
@@ -90,10 +91,15 @@ class Derived(Marginal):
             def gap(a: Any, b: Any) -> float:
                 allowed = _CLOSE_MOMENT * b[2] + 200 * np.spacing(abs(b[0]))
                 # A symmetric rule gives a Cauchy a steady mean, but no steady distance from it.
-                alike = (np.isnan(a) == np.isnan(b)).all() and not abs(a[2] - b[2]) > 0.01 * b[2]
+                adrift = np.isnan(b[1]) and abs(a[2] - b[2]) > 2e-4 * b[2]
+                alike = (np.isnan(a) == np.isnan(b)).all() and not adrift
                 return np.nan_to_num(np.abs(a - b)[:2] / allowed).max() if alike else np.inf
 
-            self._found = tuple(self._settled(measure, gap, floor=floor)[:2].tolist())
+            try:
+                self._found = tuple(self._settled(measure, gap, floor=floor)[:2].tolist())
+            except IntractableError:
+                if np.isnan(self._found[order - 1]):
+                    raise
             self._floors.pop(0)
         return self._found
 
@@ -113,7 +119,7 @@ class Derived(Marginal):
         # Discrete states could make a comb too fine for a series to notice.
         if function.discrete:
             return None
-        for cloud in query.clouds(function.bends(), first=self._memory.get("count", 0)):
+        for cloud in query.clouds(function.bends(smooth=True), first=self._memory.get("count", 0)):
             if found := fit_series(*outcomes(query, function, cloud)):
                 self._memory["count"] = cloud.count
                 return found
@@ -148,7 +154,7 @@ class Derived(Marginal):
     @cached_property
     def _staircase(self) -> tuple[Any, Any]:
         """A rough distribution function, to start the search for a quantile from."""
-        cloud = next(self._query.clouds(self._function.bends()), None)
+        cloud = next(self._query.clouds(self._function.bends(smooth=True)), None)
         if cloud is None:
             raise self._query.refusal()
         values, weights = outcomes(self._query, self._function, cloud)

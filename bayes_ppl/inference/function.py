@@ -51,7 +51,7 @@ class Function:
 
     @cached_property
     def _ends(self) -> dict[int, list[float]]:
-        """For each coordinate, where the function is at an extreme along it: at a bound or a turn."""
+        """For each coordinate, where the function may be at an extreme: at a bound or a turn."""
         found = {}
         for element in self.coordinates:
             chart = self._charts[self._tabulator.program.owner(element)]
@@ -101,14 +101,17 @@ class Function:
         return inputs
 
     def run(
-        self, coordinates: Mapping[int, Any], count: int, watch: bool = False
+        self, coordinates: Mapping[int, Any], count: int, watch: bool = False, products: bool = True
     ) -> tuple[Any, Any]:
         """The values as (*states, N), and if `watch` their bends as (N, C)."""
         shape = [self._tabulator.sizes[element] for element in self.discrete]
         step = max(8 * CHUNK // int(np.prod(shape) * self._term.trace.peak), 256)
         values, bends = [], []
         for at in range(0, count, step):
-            size, events = min(step, count - at), Run(bends=[] if watch else None)
+            size, events = (
+                min(step, count - at),
+                Run(bends=[] if watch else None, products=products),
+            )
             part = {e: coordinates[e][at : at + step] for e in self.coordinates if e in coordinates}
             found = self._term.run(self._inputs(part, size), events)[0]
             if events.undefined and not watch:
@@ -127,8 +130,11 @@ class Function:
 
         return changes
 
-    def bends(self, level: float | None = None) -> Bends | None:
-        """Where the function bends or, given a level, also crosses it. None if nowhere."""
+    def bends(self, level: float | None = None, *, smooth: bool = False) -> Bends | None:
+        """Where the function bends or, given a level, also crosses it. None if nowhere.
+
+        A `smooth` average, such as a mean, need not be cut where a product is zero.
+        """
 
         def bends(coordinates: dict[int, Any]) -> Any:
             count = len(next(iter(coordinates.values())))
@@ -137,8 +143,8 @@ class Function:
             parts = []
             for corner in product(*later.values()):
                 at = {e: np.full(count, u) for e, u in zip(later, corner, strict=True)}
-                values, found = self.run({**coordinates, **at}, count, watch=True)
+                values, found = self.run({**coordinates, **at}, count, True, not smooth)
                 parts += [found] if level is None else [found, values.reshape(-1, count).T - level]
             return np.hstack(parts)
 
-        return bends if level is not None or self.run({}, 2, watch=True)[1].size else None
+        return bends if level is not None or self.run({}, 2, True, not smooth)[1].size else None

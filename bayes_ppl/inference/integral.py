@@ -74,7 +74,7 @@ class Integral:
             self._group_logs, self._group_bends, self._walls(self.own), thorough=not self.shared
         )
         scale = tabulator.limits.scale
-        each = (self.common.cost + bool(self.own) * self.grouped.cost * 2) * len(self.hub_states)
+        each = (self.common.cost + bool(self.own) * self.grouped.cost * 25) * len(self.hub_states)
         self._allowance = min(max(_WORK, _POINTS * each) * scale, tabulator.limits.work)
         self.work = self._since = 0.0
         self._highest = -np.inf

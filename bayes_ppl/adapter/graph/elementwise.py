@@ -126,4 +126,4 @@ def elementwise_rule(op: Any, given: tuple[str, ...], wanted: str) -> Rule:
         def run(first: Any, *rest: Any) -> Any:
             return plain(first.astype(dtype), *rest)
 
-    return Rule(run, _FLOWS.get(name, elementwise), _BENDS.get(name))
+    return Rule(run, _FLOWS.get(name, elementwise), _BENDS.get(name), product=name == "Mul")

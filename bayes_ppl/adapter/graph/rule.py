@@ -11,13 +11,15 @@ class Rule(NamedTuple):
 
     An argument with more axes than its PyTensor variable is a batch: the extra, leading axes
     broadcast as NumPy's do. `bend` gives arrays that change sign where the result jumps,
-    kinks or turns round. `gathers` marks an op that puts several scalars into one tensor.
+    kinks or turns round. `gathers` marks an op that puts several scalars into one tensor, and
+    `product` one whose level sets are sharp where a factor is zero.
     """
 
     run: Callable[..., Any]
     flow: Flow
     bend: Callable[..., Any] | None = None
     gathers: bool = False
+    product: bool = False
 
 
 class Fault(Exception):

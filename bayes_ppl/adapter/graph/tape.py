@@ -42,6 +42,7 @@ class Run:
     coupled: bool = False  # a check failed, and made a whole tensor -inf
     uneven: bool = False  # an output's shape varied over the batch, so it was summed
     bends: list[Any] | None = None  # if a list: gets every batched `Rule.bend`, flattened
+    products: bool = True  # whether it gets the factors of a product of latents too
 
     def bend_columns(self, points: int, most: int) -> Any:
         """The bends as (points, C), where points are the last batch axis.
@@ -118,8 +119,11 @@ class Tape:
                     events.coupled = True
                 else:
                     events.undefined.add(node)
-            if events.bends is not None and rule.bend:
-                for bend in rule.bend(*args):
+            if events.bends is not None:
+                product = (
+                    events.products and rule.product and [*map(type, node.args)].count(Node) > 1
+                )
+                for bend in rule.bend(*args) if rule.bend else args if product else ():
                     if batch := bend.shape[: bend.ndim - len(node.shape)]:
                         events.bends.append(np.asarray(bend).reshape(*batch, -1))
             if last:

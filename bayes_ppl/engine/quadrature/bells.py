@@ -55,6 +55,10 @@ def fit_bells(density: Density, walls: Array, place: Array, width: Array) -> Bel
     fits = inside & (error < 2e-9 + rounding) & (np.abs(slope) < 0.1) & (np.abs(half + 0.5) < 0.01)
     bend = -2 * half
     log_mass = height + level + slope**2 / (2 * bend) + np.log(width * np.sqrt(2 * np.pi / bend))
-    log_mass = np.where(np.abs(slope) + np.abs(half + 0.5) < 0.4, log_mass, height + np.log(width))
+    log_mass = np.where(
+        np.abs(slope) + np.abs(half + 0.5) < 0.4,
+        log_mass,
+        np.where(inside, height + np.log(width), np.nan),
+    )
     error = error if errors is None else error + errors.max(axis=1)
     return Bells(place + width * slope / bend, width / np.sqrt(bend), log_mass, error, fits)

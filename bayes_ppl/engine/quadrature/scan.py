@@ -48,7 +48,11 @@ def locate(family: Family, seeds: Seeds, *, strict: bool = False) -> tuple[Seeds
         # A parabola through an exponential wall is far too narrow, and its top far too near.
         push[at] = np.where(~done & ~overshot & (side * push[at] > 0), 2 * push[at], side / 2)
         step = np.clip(step * np.maximum(np.abs(push[at]), 1), -1e4, 1e4)
-        grown = np.where(concave, np.minimum(ratio, 30), np.where(walled, 1, 3))
+        grown = np.where(
+            concave,
+            np.minimum(ratio, 30),
+            np.where(walled, 1, np.where(np.abs(left - right) < 1e-6, 30, 3)),
+        )
         grown = np.where(
             done | (side == 0),
             np.maximum(grown, 1e-4),
