@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from bayes_ppl.adapter.names import element_names
-from bayes_ppl.adapter.running.keywords import whole_number
+from bayes_ppl.adapter.running.keywords import read_keywords, whole_number
 from bayes_ppl.adapter.running.simulation import SimulationForm, Values, packed, prior_simulator
 from bayes_ppl.adapter.running.steps import step_recipes
 from bayes_ppl.errors import BayesError
@@ -104,6 +104,9 @@ def calibrate(
         draws=first_draws,
         max_draws=max(whole_number("max_draws", max_draws, 1), first_draws),
     )
+    if not isinstance(random_seed, np.random.Generator | None):
+        random_seed = whole_number("random_seed", random_seed, 0)
+    read_keywords(model, {"initvals": initvals, "target_accept": kwargs.get("target_accept")}, ())
     sampler = (step_recipes(step), _step_options(kwargs), initvals)
     form = SimulationForm(model)
     jobs = _simulate(model, form, simulator, simulations, random_seed)

@@ -102,8 +102,8 @@ def _unfit(plan: Plan, simulation: Values, truth: NDArray[np.float64]) -> Fit | 
     if not np.allclose(truth[:-2], simulated, rtol=1e-6, atol=1e-9):
         return Fit(
             trouble=Trouble.UNUSABLE,
-            message="a simulated parameter is outside the range that its transform allows (the "
-            "prior is simulated without `ordered` and the like: pass a simulator that obeys it)",
+            message="a simulated parameter is outside the range that its transform allows: pass "
+            "a simulator that obeys it",
         )
     if np.isfinite(truth).all():
         return None

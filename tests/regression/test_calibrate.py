@@ -8,10 +8,15 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
+from numpy.random import default_rng
 from pymc.step_methods.compound import BlockedStep
 from rich.console import Console
+from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.adapter.running import simulation
+from bayes_ppl.adapter.running.simulation import prior_simulator
+from bayes_ppl.adapter.running.steps import Stepper
 from bayes_ppl.regression import calibrate as calibrate_module
 
 SHORT = {"tune": 0, "draws": 62}
@@ -185,12 +190,63 @@ def test_data_that_the_density_calls_impossible_are_a_mismatch():
     assert (report.verdict, kinds(report)) == ("mismatch", {"impossible-draw"})
 
 
-def test_an_ordered_prior_is_not_simulated_wrongly_and_passed():
+ORDERED = pm.distributions.transforms.ordered
+
+
+def test_an_ordered_prior_is_simulated_as_its_density_says():
     with pm.Model() as model:
-        pm.Normal("x", shape=6, transform=pm.distributions.transforms.ordered, initval=range(6))
+        shift = pm.Normal("shift")
+        cuts = pm.Normal("cuts", shift * np.array([0, 1]), transform=ORDERED, initval=[0, 1])
+        pm.Normal("y", cuts, 1e-9, observed=[0, 0])
+    simulate = prior_simulator(model, 0)
+    drawn = [simulate() for _ in range(1000)]
+    assert all(each["y"][0] < each["y"][1] for each in drawn)
+    # Given that shift + Normal(0, 2 ** 0.5) > 0, shift is skew-normal. Sorting would leave it at 0.
+    law = stats.skewnorm(2**-0.5)
+    mean = np.mean([each["shift"] for each in drawn])
+    assert mean == pytest.approx(law.mean(), abs=4 * law.std() / 1000**0.5)
+
+
+def test_every_simulation_of_ordered_cutpoints_can_be_fitted():
+    with pm.Model() as model:
+        cuts = pm.Normal("cuts", shape=3, transform=ORDERED, initval=range(3))
+        pm.Normal("y", cuts, observed=np.zeros(3))
+    report = bp.calibrate(model, step=pm.Metropolis, simulations=4, max_draws=62, **SHORT)
+    assert "failed-fit" not in kinds(report)
+
+
+def test_an_order_that_the_prior_hardly_ever_gives_asks_for_a_simulator(monkeypatch):
+    monkeypatch.setattr(simulation, "_TRIES", 20)
+    with pm.Model() as model:
+        pm.Normal("x", shape=12, transform=ORDERED, initval=range(12))
     report = bp.calibrate(model, step=pm.Slice, simulations=10, **SHORT)
     assert report.verdict == "inconclusive"
+    assert "transform of `x`. Pass simulator=" in report.findings[0].message
+
+
+def test_a_simulator_that_ignores_a_transform_is_not_passed():
+    with pm.Model() as model:
+        pm.Normal("x", shape=2, transform=ORDERED, initval=range(2))
+    report = bp.calibrate(model, simulator=lambda _: {"x": [1, 0]}, step=pm.Slice, **SHORT)
+    assert report.verdict == "inconclusive"
     assert "transform" in report.findings[0].message
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"target_accept": 95}, {"initvals": {"nu": 0}}, {"random_seed": "7"}], ids=str
+)
+def test_a_bad_keyword_is_named_before_any_fit(keywords):
+    with pytest.raises(bp.BayesError, match=f"^{next(iter(keywords))} "):
+        bp.calibrate(normal_mean(), **keywords)
+
+
+def test_the_chain_is_the_one_that_pymcs_own_nuts_draws():
+    model, start = normal_mean(), {"mu": np.array(0.3)}
+    ours = [point["mu"] for point, _ in Stepper(model, [], {}).run(start, 9, 9, default_rng(1))]
+    untouched = type("Untouched", (pm.NUTS,), {})
+    theirs = Stepper(model, [untouched], {}).run(start, 9, 9, default_rng(1))
+    assert ours == [point["mu"] for point, _ in theirs]
+    assert len(set(map(float, ours))) > 3
 
 
 def test_a_step_that_is_already_built_sees_the_simulated_data():

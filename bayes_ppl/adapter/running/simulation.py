@@ -6,7 +6,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
 from numpy.typing import NDArray
+from pymc.distributions.transforms import _default_transform
 from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph.traversal import ancestors, walk
@@ -16,6 +18,7 @@ from bayes_ppl.errors import BayesError
 
 Values = dict[str, NDArray[Any]]
 
+_TRIES = 10_000  # at drawing parameters that their transforms allow
 _OWN_SIMULATOR = "Pass simulator=, a function from a NumPy Generator to {name: value}."
 
 
@@ -42,12 +45,18 @@ def prior_simulator(model: Any, seed: int) -> Callable[[], Values]:
             f"Simulating from the prior would ignore the Potential `{model.potentials[0].name}`, "
             f"and so blame the sampler for it. {_OWN_SIMULATOR}"
         )
-    variables = _private(model).basic_RVs
-    draw = compile_graph([], variables, random_seed=seed, mode="FAST_COMPILE")
+    model = _private(model)
+    first, draw_first = _constrained_draws(model, seed + 1)
+    rest = [rv for rv in model.basic_RVs if rv not in first]
+    draw_rest = compile_graph(
+        first, rest, random_seed=seed, mode="FAST_COMPILE", on_unused_input="ignore"
+    )
 
     def simulate() -> Values:
         try:
-            return {rv.name: np.array(value) for rv, value in zip(variables, draw(), strict=True)}
+            given = draw_first()
+            drawn = zip([*first, *rest], [*given, *draw_rest(*given)], strict=True)
+            return {rv.name: np.array(value) for rv, value in drawn}
         except NotImplementedError as error:
             raise BayesError(
                 f"The model cannot be simulated: {str(error).splitlines()[0]}. Give each variable "
@@ -55,6 +64,40 @@ def prior_simulator(model: Any, seed: int) -> Callable[[], Values]:
             ) from error
 
     return simulate
+
+
+def _constrained_draws(model: Any, seed: int) -> tuple[list[Any], Callable[[], list[Any]]]:
+    """The variables that a transform such as `ordered` limits, with their ancestors, and a draw.
+
+    PyMC's draws ignore such a limit. The density is the prior's, cut off at the limit and not
+    rescaled, so the ancestors are drawn again too, and sorting would be wrong.
+    """
+    limited = {
+        rv: transform.forward(rv, *rv.owner.inputs)
+        for rv in model.free_RVs
+        if (transform := model.rvs_to_transforms[rv]) is not None
+        and type(transform) is not type(_default_transform(rv.owner.op, rv))
+    }
+    if not limited:
+        return [], list
+    needed = set(ancestors(list(limited)))
+    variables = [rv for rv in model.basic_RVs if rv in needed]
+    outside = pt.any([pt.isnan(each).any() & ~pt.isinf(rv).any() for rv, each in limited.items()])
+    draw = compile_graph([], [outside, *variables], random_seed=seed, mode="FAST_COMPILE")
+
+    def allowed() -> list[Any]:
+        with np.errstate(all="ignore"):
+            for _ in range(_TRIES):
+                rejected, *values = draw()
+                if not rejected:
+                    return list(values)
+        names = ", ".join(f"`{rv.name}`" for rv in limited)
+        raise ValueError(
+            f"none of {_TRIES:,} draws of the prior obeyed the transform of {names}. "
+            f"{_OWN_SIMULATOR}"
+        )
+
+    return variables, allowed
 
 
 class SimulationForm:

@@ -81,6 +81,10 @@ class Stepper:
                     "The step was made for another model, so it would never see the simulated "
                     "data. In the function that makes it, use `pm.modelcontext(None)`."
                 )
+            if type(method) in (pm.NUTS, pm.HamiltonianMC):
+                # PyMC 5.28 and 6.5 set this on a wrapper that ignores it, and so check the type
+                # of their own array again at every leapfrog step.
+                method._logp_dlogp_func._pytensor_function.trust_input = True
         self.jitters = not recipes and isinstance(step, pm.NUTS)
         # `reset_tuning` is not enough: what a step learnt in one fit would leak into the next,
         # and the result would depend on how the fits were dealt out to workers.
