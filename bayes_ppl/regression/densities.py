@@ -147,6 +147,26 @@ class DensityComparison:
                 worst = np.lexsort((-excess, self.remote, excess <= 1))[: (~(excess <= 1)).sum()]
                 yield Change(group, worst, self._sum(0, group[0]), self._sum(1, group[1]), False)
 
+    def _sharing(self, name: str) -> NDArray[np.intp]:
+        """How many elements share a prior's fall at each probe: all, if they have one value.
+
+        The sum over a long vector is past underflow a few steps out, though no element is.
+        """
+        values = self._sides[0].values.get(name, self.points[:, :0])
+        return np.where((values == values[:, :1]).all(axis=1), max(values.shape[1], 1), 1)
+
+    def _outlandish(self, side: int) -> Mask:
+        """The probes that move a variable to where its own prior underflows, element for element.
+
+        Any formula that reads it there may overflow.
+        """
+        reading, found = self._sides[side], np.zeros(len(self.points), bool)
+        for name in reading.variables.keys() & reading.terms.keys():
+            values = reading.values[name]
+            moved = (values != values[self._anchor]).sum(axis=1)
+            found |= (moved > 0) & (self._sum(side, [name]) < -_UNDERFLOWED * moved)
+        return found
+
     def _changed_support(self, side: int) -> Iterator[Change]:
         """Find terms that rule out, on `side`, probes that the other side allows."""
         other = 1 - side
@@ -159,8 +179,9 @@ class DensityComparison:
             namesake = (name,) if name in theirs else ()
             partners = next((g[other] for g in self._groups if name in g[side]), namesake)
             rounds = term.rounds or any(theirs[partner].rounds for partner in partners)
-            vanishing = self._sum(other, partners) < -(_ROUNDED if rounds else _UNDERFLOWED)
-            ruled_out &= ~(vanishing & self._deep[other])
+            fall = _ROUNDED if rounds else _UNDERFLOWED * self._sharing(name)
+            vanishing = self._sum(other, partners) < -fall
+            ruled_out &= ~((vanishing | self._outlandish(other)) & self._deep[other])
             if ruled_out.any():
                 probes = np.flatnonzero(ruled_out)
                 probes = probes[np.argsort(-self._totals[other][probes], kind="stable")]

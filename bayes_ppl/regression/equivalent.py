@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_ppl.adapter.probing.space import Space
 from bayes_ppl.errors import IntractableError
-from bayes_ppl.regression.charts import shared_variables
+from bayes_ppl.regression.alignment import shared_variables
 from bayes_ppl.regression.inversion import UnalignedError
 from bayes_ppl.regression.layout import DifferentError, describe
 from bayes_ppl.regression.marginals import Answers, same_dependence

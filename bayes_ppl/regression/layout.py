@@ -36,6 +36,11 @@ class DifferentError(Exception):
         self.name = name
 
 
+def numbered(length: int) -> tuple[str, ...]:
+    """The labels 0, 1, 2, ..., which say nothing that the positions do not."""
+    return tuple(map(str, range(length)))
+
+
 def describe(space: Space, name: str) -> Entry:
     """Return the form of a free variable or a Deterministic."""
     program = space.density.program
@@ -49,9 +54,13 @@ def describe(space: Space, name: str) -> Entry:
         found = program.coords.get(dim)
         texts = () if found is None else tuple(map(str, found))
         labels.append(texts if 0 < len(set(texts)) == len(texts) == length else None)
-    return Entry(
-        shape, not space.model.named_vars[name].dtype.startswith("float"), dims, (*labels,)
-    )
+    return Entry(shape, space.is_count(name), dims, tuple(labels))
+
+
+def columns_of(entries: Mapping[str, Entry]) -> dict[str, Indices]:
+    """Say where each variable stands in a row that holds them all, in order."""
+    ends = np.cumsum([0, *(entry.size for entry in entries.values())])
+    return dict(zip(entries, map(np.arange, ends[:-1], ends[1:]), strict=True))
 
 
 def align(name: str, wanted: Entry, offered: Entry) -> Indices:
@@ -86,11 +95,7 @@ def match_free(wanted: Mapping[str, Entry], offered: Mapping[str, Entry]) -> dic
 
     A vector also matches scalars that are named after its elements, as a loop would make them.
     """
-    ends = np.cumsum([entry.size for entry in offered.values()])
-    columns = {
-        name: np.arange(end - entry.size, end)
-        for (name, entry), end in zip(offered.items(), ends, strict=True)
-    }
+    columns = columns_of(offered)
     found = {}
     for name in wanted.keys() & offered.keys():
         old, new = wanted[name], offered[name]

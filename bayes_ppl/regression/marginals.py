@@ -105,8 +105,8 @@ def _summary(marginal: Any) -> Marginal:
 
 def moved(
     entries: Mapping[str, Entry], old: Marginals, answers: Answers, sides: tuple[str, str]
-) -> tuple[dict[str, list[Table]], list[str]]:
-    """Compare `old` with a model's marginals. Returns tables by variable, and those left out."""
+) -> dict[str, list[Table]]:
+    """Compare `old` with a model's marginals. Returns tables for the variables in both."""
     space = answers.space
     shared = [
         name for name in old if name in space.variables or name in space.density.deterministics
@@ -120,7 +120,7 @@ def moved(
             _table(elements[at], before, new[name][at], sides)
             for before, at in zip(old[name], order, strict=True)
         ]
-    return tables, [name for name in shared if name not in new]
+    return tables
 
 
 def _table(element: str, old: Marginal, new: Marginal, sides: tuple[str, str]) -> Table:

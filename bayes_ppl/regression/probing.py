@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayes_ppl.adapter.probing.space import Matrix, Space
-from bayes_ppl.regression.charts import Chart
+from bayes_ppl.regression.alignment import Alignment
 from bayes_ppl.regression.densities import Change, DensityComparison
 from bayes_ppl.regression.derived import differing, follows_reordered_data
 from bayes_ppl.regression.inversion import UnalignedError
@@ -35,16 +35,16 @@ class Outcome:
 def read(space: Space, variables: Mapping[str, Entry], hints: Matrix | None) -> Reading:
     """Choose probes for a model, and read it at those where its density is well defined."""
     with np.errstate(all="ignore"):
-        chart = Chart(space, variables)
-        probes = chart.address(choose_probes(space, hints))
+        alignment = Alignment(space, variables)
+        probes = alignment.address(choose_probes(space, hints))
         probes = probes[np.isfinite(probes).all(axis=1)]
-        reading = take_reading(chart, probes)
+        reading = take_reading(alignment, probes)
         if not (reading.defined & np.isfinite(reading.total)).any():
             raise UnalignedError("no point was found at which the density is above zero")
         first = int((reading.defined & np.isfinite(reading.total)).argmax())
         if first or not reading.defined.all():
             rest = reading.defined & (np.arange(len(probes)) != first)
-            reading = take_reading(chart, np.vstack([probes[first], probes[rest]]))
+            reading = take_reading(alignment, np.vstack([probes[first], probes[rest]]))
     return reading
 
 
@@ -52,10 +52,10 @@ def probe(old: Reading, space: Space, sides: tuple[str, str]) -> Outcome:
     """Compare a model with a reading of another. `sides` names the reading, then the model."""
     try:
         with np.errstate(all="ignore"):
-            chart = Chart(space, old.variables)
+            alignment = Alignment(space, old.variables)
             for noise in (False, True):
-                new = take_reading(chart, old.probes, old, noise=noise)
-                outcome = _Wording(old, new, chart, sides).outcome()
+                new = take_reading(alignment, old.probes, old, noise=noise)
+                outcome = _Wording(old, new, alignment, sides).outcome()
                 if not outcome.findings:
                     break
             return outcome
@@ -84,8 +84,10 @@ def swapped(outcome: Outcome) -> Outcome:
 
 
 class _Wording:
-    def __init__(self, old: Reading, new: Reading, chart: Chart, sides: tuple[str, str]) -> None:
-        self._old, self._new, self._chart, self._sides = old, new, chart, sides
+    def __init__(
+        self, old: Reading, new: Reading, alignment: Alignment, sides: tuple[str, str]
+    ) -> None:
+        self._old, self._new, self._alignment, self._sides = old, new, alignment, sides
         self._comparison = DensityComparison(old, new)
         self._outcome = Outcome(counted=int(self._comparison.counted.sum()))
 
@@ -93,21 +95,20 @@ class _Wording:
         for change in self._comparison.changes():
             self._term(change)
         self._deterministics()
-        if self._chart.hidden:
-            shown = ", ".join(dict.fromkeys(f"`{n}`" for n in self._chart.stand_ins.values()))
+        if self._alignment.hidden:
+            shown = ", ".join(dict.fromkeys(f"`{n}`" for n in self._alignment.stand_ins.values()))
             self._outcome.notes.append(f"Lined up through {shown}, with the Jacobian.")
         self._outcome.doubt = self._doubt()
         return self._outcome
 
     def _doubt(self) -> str:
-        counted = self._old.probes[self._comparison.counted]
+        counted = self._comparison.counted
         if self._comparison.unchecked().any():
             return f"{self._sides[1]} could not be evaluated everywhere that the posterior lies"
-        if not len(counted):
+        if not counted.any():
             return "no probe has a density above zero in both"
-        start = 0
         for name, entry in self._old.variables.items():
-            values, start = counted[:, start : start + entry.size], start + entry.size
+            values = self._old.values[name][counted]
             if entry.size and not entry.discrete and len(np.unique(values, axis=0)) < _FEWEST:
                 return f"too few probes of `{name}` have a density above zero in both"
         return ""
@@ -177,11 +178,9 @@ class _Wording:
 
     def _where(self, index: int, first: tuple[str, ...] = ()) -> str:
         """Name a probe by the first few variables in which it differs from probe 0."""
-        row, anchor = self._old.probes[index], self._old.probes[0]
-        parts, start = {}, 0
+        parts = {}
         for name, entry in self._old.variables.items():
-            values, before = row[start : start + entry.size], anchor[start : start + entry.size]
-            start += entry.size
+            values, before = self._old.values[name][[index, 0]]
             for at in np.flatnonzero((values != before) | (index == 0))[:1]:
                 position = ", ".join(map(str, np.unravel_index(at, entry.shape)))
                 parts[name] = f"{name}{f'[{position}]' if position else ''} = {values[at]:.7g}"

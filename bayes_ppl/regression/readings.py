@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 
 from bayes_ppl.adapter.probing.conditioning import relative_rounding
 from bayes_ppl.adapter.probing.space import Matrix, Space
-from bayes_ppl.regression.charts import Chart
-from bayes_ppl.regression.layout import Entry, align, describe
+from bayes_ppl.regression.alignment import Alignment
+from bayes_ppl.regression.layout import Entry, align, columns_of, describe, numbered
 
 WHOLE = 8  # a Deterministic with more elements than this is kept as a sketch
 
@@ -72,6 +73,11 @@ class Reading:
     def total(self) -> Matrix:
         return sum((term.values for term in self.terms.values()), np.zeros(len(self.probes)))
 
+    @cached_property
+    def values(self) -> dict[str, Matrix]:
+        """Each variable's columns of `probes`."""
+        return {name: self.probes[:, at] for name, at in columns_of(self.variables).items()}
+
 
 def weights(count: int) -> Matrix:
     """Return the first weights of a sketch. They are part of the snapshot format, for good.
@@ -98,17 +104,17 @@ def sketch(values: Matrix) -> Matrix:
 
 
 def take_reading(
-    chart: Chart, probes: Matrix, like: Reading | None = None, *, noise: bool = True
+    alignment: Alignment, probes: Matrix, like: Reading | None = None, *, noise: bool = True
 ) -> Reading:
     """Evaluate a model at `probes`, with its Deterministics in the element order of `like`.
 
     Without `noise`, rounding error is not measured. That is quicker, and only stricter.
     """
-    space = chart.space
+    space = alignment.space
     with np.errstate(all="ignore"):
-        own, volumes, errors = chart.locate(probes)
+        own, volumes, errors = alignment.locate(probes)
         rows = [own, *(_nudged(space, own) if noise else ())]
-        terms = _terms(chart, rows, volumes, errors)
+        terms = _terms(alignment, rows, volumes, errors)
         total = sum((term.values for term in terms.values()), np.zeros(len(own)))
         reached = total < np.inf
         for error in errors.values():
@@ -122,9 +128,9 @@ def take_reading(
         derived = {
             name: _derived(space, name, rows[:3], possible, known.get(name))
             for name in names
-            if name not in chart.variables
+            if name not in alignment.variables
         }
-    return Reading(chart.variables, probes, terms, derived, reached, defined)
+    return Reading(alignment.variables, probes, terms, derived, reached, defined)
 
 
 def _nudged(space: Space, own: Matrix) -> list[Matrix]:
@@ -141,9 +147,12 @@ def _nudged(space: Space, own: Matrix) -> list[Matrix]:
 
 
 def _terms(
-    chart: Chart, rows: list[Matrix], volumes: Mapping[str, Matrix], errors: Mapping[str, Matrix]
+    alignment: Alignment,
+    rows: list[Matrix],
+    volumes: Mapping[str, Matrix],
+    errors: Mapping[str, Matrix],
 ) -> dict[str, TermReading]:
-    space, stand_ins = chart.space, chart.stand_ins
+    space, stand_ins = alignment.space, alignment.stand_ins
     terms = {
         name: TermReading("prior", False, -volumes[name], 10 * errors[name]) for name in volumes
     }
@@ -202,7 +211,7 @@ def _row_marks(space: Space, entry: Entry, anchor: Matrix) -> Matrix | None:
     if not entry.shape or entry.size < 2:
         return None
     length, labels = entry.shape[0], entry.labels[0]
-    if labels is not None and labels != tuple(map(str, range(length))):
+    if labels is not None and labels != numbered(length):
         return None  # the labels say which row is which
     logps = [
         space.value(space.terms[name], anchor).reshape(length, -1).sum(axis=1)

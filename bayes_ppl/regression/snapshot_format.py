@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.adapter.probing.space import Matrix
-from bayes_ppl.regression.layout import Entry
+from bayes_ppl.regression.layout import Entry, numbered
 from bayes_ppl.regression.marginals import Marginals
 from bayes_ppl.regression.readings import WHOLE, Reading
 
@@ -37,10 +37,10 @@ def dumps(snapshot: Snapshot) -> str:
     """Write a snapshot so that a change to one term or variable touches its own lines only."""
     reading = snapshot.reading
     possible = np.isfinite(reading.total)
-    variables, start = {}, 0
-    for name, entry in reading.variables.items():
-        values, start = reading.probes[:, start : start + entry.size], start + entry.size
-        variables[name] = {**_form(entry), "at": _positions(values, entry.discrete)}
+    variables = {
+        name: {**_form(entry), "at": _positions(reading.values[name], entry.discrete)}
+        for name, entry in reading.variables.items()
+    }
     terms = {
         name: {
             "role": term.role,
@@ -80,7 +80,7 @@ def dumps(snapshot: Snapshot) -> str:
         "version": VERSION,
         "probes": len(reading.probes),
         "coords": {
-            dim: list(labels)
+            dim: len(labels) if labels == numbered(len(labels)) else list(labels)
             for entry in snapshot.entries.values()
             for dim, labels in zip(entry.dims, entry.labels, strict=True)
             if labels is not None

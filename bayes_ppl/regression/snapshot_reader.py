@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_ppl.adapter.probing.space import Matrix
 from bayes_ppl.errors import BayesError
-from bayes_ppl.regression.layout import Entry
+from bayes_ppl.regression.layout import Entry, numbered
 from bayes_ppl.regression.marginals import LEVELS, Marginal
 from bayes_ppl.regression.readings import WHOLE, DerivedReading, Reading, TermReading
 from bayes_ppl.regression.snapshot_format import FORMAT, MAX_NUMBERS, VERSION, Snapshot
@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _CONFLICT = re.compile(rb"^(<{7}|>{7})", re.MULTILINE)
 _SPECIAL = {"inf": np.inf, "-inf": -np.inf, "nan": np.nan}
+_LABEL_COST = 8  # a short string takes the memory of this many numbers
 _REMEDY = "Restore it from version control, or delete it and record it again."
 
 
@@ -57,7 +58,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _get(mapping: Any, key: str, kind: type[T]) -> T:
     value = mapping.get(key) if isinstance(mapping, dict) else None
     if type(value) is not kind:
-        raise ValueError(f"{key!r} is missing or is not a {kind.__name__}")
+        raise ValueError(f"{key!r} is missing or is not of type {kind.__name__}")
     return value
 
 
@@ -80,7 +81,8 @@ class _Reader:
         self._count = _get(document, "probes", int)
         self._room = MAX_NUMBERS - self._count
         _require(self._count > 0 and self._room > 0, "the number of probes is out of range")
-        self._coords = _get(document, "coords", dict)
+        coords = _get(document, "coords", dict)
+        self._coords = {dim: self._labels(dim, written) for dim, written in coords.items()}
 
     def snapshot(self) -> Snapshot:
         variables, terms, derived, marginals = (
@@ -114,16 +116,26 @@ class _Reader:
         _require(all(type(n) is int and n >= 0 for n in shape), f"bad shape {shape}")
         _require(prod(n or 1 for n in shape) <= MAX_NUMBERS, f"the shape {shape} is too large")
         _require(all(dim is None or type(dim) is str for dim in dims), f"bad dims {dims}")
-        labels = []
-        for dim, length in zip(dims, shape, strict=True):
-            listed = _get(self._coords, dim, list) if dim in self._coords else []
-            _require(all(type(label) is str for label in listed), f"bad labels for {dim!r}")
-            labels.append(tuple(listed) if 0 < len(set(listed)) == len(listed) == length else None)
+        listed = (self._coords.get(dim, ()) for dim in dims)
+        labels = [
+            each if 0 < len(each) == n else None for each, n in zip(listed, shape, strict=True)
+        ]
         return Entry(tuple(shape), _get(written, "discrete", bool), tuple(dims), tuple(labels))
 
-    def _allocate(self, width: int) -> Matrix:
-        self._room -= self._count * width
+    def _labels(self, dim: str, written: Any) -> tuple[str, ...]:
+        if type(written) is int and written >= 0:
+            self._reserve(_LABEL_COST * written)
+            return numbered(written)
+        is_text = type(written) is list and all(type(label) is str for label in written)
+        _require(is_text and len(set(written)) == len(written), f"bad labels for {dim!r}")
+        return tuple(written)
+
+    def _reserve(self, numbers: int) -> None:
+        self._room -= numbers
         _require(self._room > 0, f"it would hold more than {MAX_NUMBERS:,} numbers")
+
+    def _allocate(self, width: int) -> Matrix:
+        self._reserve(self._count * width)
         return np.zeros((self._count, width))
 
     def _series(self, written: Any, key: str, width: int, *special: str) -> Matrix:

@@ -1,24 +1,23 @@
 """Record a model in a file, and check a model against that file."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 
 from bayes_ppl.adapter.probing.space import Space
 from bayes_ppl.errors import BayesError, IntractableError
-from bayes_ppl.regression.charts import Chart, free_entries
+from bayes_ppl.regression.alignment import Alignment, free_entries, renamings
 from bayes_ppl.regression.inversion import UnalignedError
 from bayes_ppl.regression.marginals import Answers
-from bayes_ppl.regression.probing import probe, read
+from bayes_ppl.regression.probing import Outcome, probe, read
 from bayes_ppl.regression.readings import Reading, take_reading
 from bayes_ppl.regression.snapshot_format import Snapshot, dumps
 from bayes_ppl.regression.snapshot_reader import loads
 from bayes_ppl.regression.verdicts import Reference, conclude
 from bayes_ppl.reports.records import Report
+from bayes_ppl.reports.saving import write_whole
 
 MAX_FILE_BYTES = 100_000_000
 
@@ -52,7 +51,31 @@ def _verify(answers: Answers, snapshot: Snapshot) -> Report:
     kept = snapshot.marginals
     reference = Reference(snapshot.entries, lambda: kept, lambda _: kept, no_joint)
     with np.errstate(all="ignore"):
-        return conclude(probe(snapshot.reading, answers.space, _SIDES), reference, answers, _SIDES)
+        return conclude(_probe(snapshot.reading, answers.space), reference, answers, _SIDES)
+
+
+def _probe(old: Reading, space: Space) -> Outcome:
+    """A snapshot cannot solve its own Deterministics for a variable, as a live model can."""
+    outcome = probe(old, space, _SIDES)
+    if outcome.findings or not outcome.doubt:
+        return outcome
+    for names in renamings(space, old.variables, old.derived):
+        if not old.terms.keys().isdisjoint(names.values()):
+            break
+        variables = {names.get(name, name): each for name, each in old.variables.items()}
+        terms = {names.get(name, name): each for name, each in old.terms.items()}
+        tried = probe(replace(old, variables=variables, terms=terms), space, _SIDES)
+        if tried.counted and not any(each.variable in old.derived for each in tried.findings):
+            tried.notes += [f"`{new}` is `{was}` in the snapshot." for was, new in names.items()]
+            return tried
+    freed = [name for name in space.variables if name in old.derived]
+    gone = [name for name in old.variables if name not in space.model.named_vars]
+    if freed and gone:
+        outcome.doubt = (
+            f"`{freed[0]}` is a Deterministic in the snapshot, so the model needs one named "
+            f"`{gone[0]}` that works back from it"
+        )
+    return outcome
 
 
 def record(model: Any, previous: Snapshot | None = None) -> str | None:
@@ -84,7 +107,7 @@ def record(model: Any, previous: Snapshot | None = None) -> str | None:
 
 def _at_old_probes(space: Space, old: Reading, fresh: Reading) -> Reading | None:
     """Read a slightly changed model at its old probes, so that the diff shows what changed."""
-    new = take_reading(Chart(space, old.variables), old.probes)
+    new = take_reading(Alignment(space, old.variables), old.probes)
     possible = np.isfinite(old.total)
     if not (new.defined.all() and np.array_equal(possible, np.isfinite(new.total))):
         return None
@@ -100,18 +123,9 @@ def _at_old_probes(space: Space, old: Reading, fresh: Reading) -> Reading | None
 
 def save(path: Path, text: str) -> None:
     """Write a file whole or not at all."""
-    temporary = path.with_name(f".{uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = temporary.open("xb")
-        try:
-            with file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        write_whole(path, text)
     except OSError as error:
         raise BayesError(
             f"The snapshot {path} cannot be written: {error.strerror}. No snapshot was damaged."

@@ -43,7 +43,7 @@ def conclude(outcome: Outcome, old: Reference, new: Answers, sides: tuple[str, s
     # Probes can miss a rare combination of discrete states, which an exact answer cannot.
     if findings or new.space.discrete.all():
         try:
-            compared, _ = moved(old.entries, old.cheap(), new, sides)
+            compared = moved(old.entries, old.cheap(), new, sides)
         except DifferentError:
             compared = {}
         if not findings:
@@ -82,7 +82,7 @@ def _by_marginals(doubt: str, old: Reference, new: Answers, sides: tuple[str, st
     shared = [name for name in theirs if name in old.entries]
     if not shared:
         return inconclusive(f"{doubt}, and no variable is shared")
-    compared, _ = moved(old.entries, old.marginals(shared), new, sides)
+    compared = moved(old.entries, old.marginals(shared), new, sides)
     findings, tables = _changes(compared)
     if findings:
         return _mismatch(findings, tables, sides, [])

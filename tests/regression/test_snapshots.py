@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import bayes_ppl as bp
 from bayes_ppl.adapter.probing import priors
-from bayes_ppl.regression import charts, region, snapshots
+from bayes_ppl.regression import alignment, region, snapshots
 from bayes_ppl.regression.readings import weights
 from bayes_ppl.regression.snapshot_reader import loads
 
@@ -85,7 +85,7 @@ def test_the_weights_of_a_sketch_follow_the_documented_formula():
 
 def test_verifying_draws_no_random_numbers(monkeypatch):
     snapshot, model = snapshots.load(KEPT / "every_feature.pymc5.json"), every_feature()
-    for module in (priors, charts, region):
+    for module in (priors, alignment, region):
         monkeypatch.setattr(module, "prior_rows", None)
     monkeypatch.setattr(np.random, "default_rng", None)
     assert snapshots.verify(model, snapshot).ok
@@ -128,6 +128,99 @@ def test_a_large_change_is_recorded_at_new_probes():
     assert abs(new.reading.probes[:, 0]).max() > 30 * abs(old.reading.probes[:, 0]).max()
 
 
+def offsets(first="u", second="v", width=1.0, swap=False, rows=12):
+    with pm.Model(coords={"row": range(rows)}) as model:
+        mu, tau = pm.Normal("mu", 0, width), pm.HalfNormal("tau")
+        raw = {name: pm.Normal(name, shape=12) for name in sorted((first, second), reverse=swap)}
+        a, b = pm.Deterministic("a", mu + tau * raw[first]), pm.Deterministic("b", 2 * raw[second])
+        mean = pm.Deterministic("mean", (a - b)[np.arange(rows) % 12], dims="row")
+        pm.Normal("y", mean, observed=np.sin(np.arange(rows)))
+    return model
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_the_offsets_of_a_non_centred_form_may_be_renamed(swap):
+    snapshot = snapshots.load(KEPT / "offsets.pymc6.json")
+    report = snapshots.verify(offsets("a_raw", "b_raw", swap=swap), snapshot)
+    assert report.ok
+    assert "`a_raw` is `u` in the snapshot." in report.notes
+    changed = snapshots.verify(offsets("a_raw", "b_raw", width=1.05, swap=swap), snapshot)
+    assert [each.variable for each in changed.findings] == ["mu"]
+
+
+def test_a_renamed_variable_that_no_deterministic_fixes_is_not_guessed():
+    def model(name):
+        with pm.Model() as made:
+            pm.Normal(name, shape=5)
+        return made
+
+    snapshot = loads(snapshots.record(model("a")).encode())
+    assert snapshots.verify(model("b"), snapshot).verdict == "inconclusive"
+
+
+def test_centring_a_recorded_model_says_what_to_add_and_then_passes():
+    def centred(*, offset):
+        with pm.Model(coords={"row": range(12)}) as model:
+            mu, tau = pm.Normal("mu"), pm.HalfNormal("tau")
+            a = pm.Normal("a", mu, tau, shape=12)
+            if offset:
+                pm.Deterministic("u", (a - mu) / tau)
+            b = pm.Deterministic("b", 2 * pm.Normal("v", shape=12))
+            mean = pm.Deterministic("mean", a - b, dims="row")
+            pm.Normal("y", mean, observed=np.sin(np.arange(12)))
+        return model
+
+    snapshot = snapshots.load(KEPT / "offsets.pymc6.json")
+    [reason] = snapshots.verify(centred(offset=False), snapshot).skipped.values()
+    assert "needs one named `u`" in reason
+    assert snapshots.verify(centred(offset=True), snapshot).ok
+
+
+def test_numbered_rows_of_data_do_not_make_the_file_grow():
+    small, large = (snapshots.record(offsets(rows=rows)) for rows in (120, 6000))
+    assert json.loads(large)["coords"] == {"row": 6000}
+    assert len(large) < 1.3 * len(small)
+
+
+def test_a_key_that_a_later_release_adds_is_ignored():
+    document = json.loads(TEXT)
+    document["later"] = document["terms"]["y"]["later"] = [1]
+    assert snapshots.verify(every_feature(), loads(json.dumps(document).encode())).ok
+
+
+@pytest.mark.parametrize(
+    ("size", "bound"),
+    [
+        (1, {"upper": 5}),
+        (500, {"upper": 5}),
+        (500, {"lower": -20}),
+        (500, {"upper": np.where(np.arange(500) == 321, 5, 1e9)}),
+    ],
+    ids=["scalar", "upper", "lower", "one element"],
+)
+def test_a_bound_put_on_a_vector_fails_whatever_its_length(size, bound):
+    with pm.Model() as free:
+        pm.Normal("y", pm.Normal("a", shape=size), observed=np.zeros(size))
+    with pm.Model() as bounded:
+        pm.Normal("y", pm.TruncatedNormal("a", 0, 1, **bound, shape=size), observed=np.zeros(size))
+    report = snapshots.verify(bounded, loads(snapshots.record(free).encode()))
+    assert [each.variable for each in report.findings] == ["a"]
+
+
+def test_a_formula_that_overflows_where_the_prior_has_no_mass_is_the_same_model():
+    # As VonMises does in PyMC 5, and not in 6.
+    def model(log_cosh):
+        with pm.Model() as made:
+            pm.Normal("pad", shape=2)
+            width = pm.HalfNormal("width")
+            pm.Potential("pull", width - log_cosh(width))
+        return made
+
+    plain, stable = model(lambda x: pt.log(pt.cosh(x))), model(lambda x: pt.logaddexp(x, -x))
+    for old, new in ((plain, stable), (stable, plain)):
+        assert snapshots.verify(new, loads(snapshots.record(old).encode())).ok
+
+
 def test_an_impossible_model_cannot_be_recorded():
     with pytest.raises(bp.BayesError, match="cannot be recorded: no point"):
         snapshots.record(coin(heads=11))
@@ -165,8 +258,10 @@ def test_how_the_text_was_saved_changes_nothing(content):
         (TEXT.replace('"probes": ', '"probes": 49999'), "more than 50,000,000 numbers"),
         (TEXT.replace('"shape": [3]', '"shape": [3000000000000]'), "too large"),
         (TEXT.replace('"noise": {}', '"noise": {"0": Infinity}'), "inf is no number"),
+        (TEXT.replace('"coords": {', '"coords": {"x": 40000000,'), "more than 50,000,000 numbers"),
+        (TEXT.replace('"Ayr"', '"Bath"'), "bad labels for 'town'"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_file_gets_a_clear_error(content, message, tmp_path):
     path = tmp_path / "bad.json"
@@ -235,6 +330,19 @@ def test_a_write_that_fails_says_why_and_damages_nothing(owner, step, code, tmp_
         ):
             snapshots.save(path, "new")
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("kept.json", "old")]
+
+
+def test_recording_again_keeps_a_link_and_the_permissions(tmp_path):
+    real, link = tmp_path / "real.json", tmp_path / "link.json"
+    real.write_text("old")
+    real.chmod(0o600)
+    link.symlink_to(real)
+    snapshots.save(link, "new")
+    assert (link.is_symlink(), real.read_text(), real.stat().st_mode & 0o777) == (
+        True,
+        "new",
+        0o600,
+    )
 
 
 def test_an_interrupted_write_leaves_nothing_behind(tmp_path, monkeypatch):

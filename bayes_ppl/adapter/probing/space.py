@@ -89,7 +89,7 @@ class Space:
         return len(self.loose_columns[name]) < len(self.columns[name])
 
     def is_count(self, name: str) -> bool:
-        """Whether a free or observed variable takes whole numbers."""
+        """Whether a variable or a Deterministic has a type that holds whole numbers."""
         return not self.model.named_vars[name].dtype.startswith("float")
 
     def parents(self, name: str) -> list[str]:

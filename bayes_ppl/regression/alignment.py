@@ -1,14 +1,17 @@
 """One model's density as a function of variables that another model has too."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice, permutations
 
 import numpy as np
 
 from bayes_ppl.adapter.probing.priors import prior_rows
 from bayes_ppl.adapter.probing.space import Matrix, Space
 from bayes_ppl.regression.inversion import Inversion, UnalignedError
-from bayes_ppl.regression.layout import Entry, Indices, align, describe, match_free
+from bayes_ppl.regression.layout import Entry, Indices, align, columns_of, describe, match_free
 from bayes_ppl.regression.region import spread
+
+_RENAMINGS = 24
 
 
 def free_entries(space: Space) -> dict[str, Entry]:
@@ -22,12 +25,44 @@ def shared_variables(space: Space, other: Space) -> dict[str, Entry]:
     theirs = {*other.variables, *other.density.deterministics}
     matched = match_free(free, others)
     hidden = [name for name in free if name not in matched and name not in theirs]
-    candidates = sorted(
-        (name for name in space.density.deterministics if name in theirs) if hidden else (),
-        key=lambda name: (name not in others, describe(space, name).size),
-    )
-    shown = [name for names, _ in _blocks(space, candidates, hidden) for name in names]
+    shown = _stand_ins(space, hidden, theirs, others)
     return {name: describe(space, name) for name in (*free, *shown) if name not in hidden}
+
+
+def renamings(
+    space: Space, variables: Mapping[str, Entry], derived: Collection[str]
+) -> Iterator[dict[str, str]]:
+    """Suggest new names in `space` for those of `variables` that it lacks.
+
+    Only variables that the Deterministics `derived` fix are paired, such as the offsets of a
+    non-centred form, since those Deterministics then show whether a pairing is right.
+    """
+    free = free_entries(space)
+    gone = [name for name in variables if name not in space.model.named_vars]
+    come = [name for name in free if name not in variables and name not in derived]
+    if not gone or len(gone) != len(come):
+        return
+    try:
+        _stand_ins(space, come, derived, ())
+    except UnalignedError:
+        return
+    gone.sort(key=lambda name: variables[name].shape)
+    come.sort(key=lambda name: free[name].shape)
+    for order in islice(permutations(come), _RENAMINGS):
+        pairs = dict(zip(gone, order, strict=True))
+        if all(variables[old].shape == free[new].shape for old, new in pairs.items()):
+            yield pairs
+
+
+def _stand_ins(
+    space: Space, hidden: Sequence[str], allowed: Collection[str], preferred: Collection[str]
+) -> list[str]:
+    """Choose Deterministics among `allowed` that fix the `hidden` variables."""
+    candidates = sorted(
+        (name for name in space.density.deterministics if name in allowed) if hidden else (),
+        key=lambda name: (name not in preferred, describe(space, name).size),
+    )
+    return [name for names, _ in _blocks(space, candidates, hidden) for name in names]
 
 
 def _blocks(
@@ -52,7 +87,7 @@ def _blocks(
             raise UnalignedError(f"`{left[0]}` is free in one model and has no counterpart")
 
 
-class Chart:
+class Alignment:
     """A model's points, addressed by `variables`: free variables or Deterministics of it.
 
     Raises `UnalignedError` unless those fix exactly one point, and `DifferentError` if one of
@@ -61,9 +96,8 @@ class Chart:
 
     def __init__(self, space: Space, variables: Mapping[str, Entry]) -> None:
         self.space, self.variables = space, variables
-        ends = np.cumsum([0, *(entry.size for entry in variables.values())])
-        self._size = int(ends[-1])
-        places = dict(zip(variables, map(np.arange, ends[:-1], ends[1:]), strict=True))
+        places = columns_of(variables)
+        self._size = sum(map(len, places.values()))
         matched = match_free(variables, free_entries(space))
         self._from = np.concatenate([np.zeros(0, int), *(places[name] for name in matched)])
         self._to = np.concatenate([np.zeros(0, int), *matched.values()])
