@@ -149,3 +149,11 @@ def test_the_largest_share_is_right_or_refused():
     posterior = bp.exact(model)
     with suppress(bp.IntractableError):
         assert_pmf(posterior["largest"], [0, 1, 2], np.log([22, 7, 7]), 1e-7)
+
+
+def test_a_child_that_needs_a_narrow_range_of_its_parent_is_right_or_refused():
+    with pm.Model() as model:
+        pm.Bernoulli("hit", pt.exp(-0.5 * ((pm.Normal("aim") - 0.37) / 1e-3) ** 2))
+    probability = 1e-3 * np.sqrt(2 * np.pi) * norm.pdf(0.37, 0, np.sqrt(1 + 1e-6))
+    with suppress(bp.IntractableError):
+        assert bp.exact(model)["hit"][1] == pytest.approx(probability, abs=1e-7)
