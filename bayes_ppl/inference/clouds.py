@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bayes_ppl.adapter.factoring.surface import Surface
-from bayes_ppl.engine.quadrature.panels import Lines, across, between, repeated
-from bayes_ppl.engine.quadrature.survey import roots
+from bayes_ppl.engine.quadrature.panels import Lines, repeated
+from bayes_ppl.engine.quadrature.survey import cuts_at
 from bayes_ppl.errors import IntractableError
 from bayes_ppl.inference.integral import Integral
 
@@ -166,7 +166,7 @@ class Query:
     ) -> Cloud:
         cloud = Cloud(np.ones(1), count, thin=self.dimensions > 1 and not floor)
         # What an inner axis has averaged over is smoother, so outer ones need fewer nodes.
-        sizes = [max(count * part, 2.6 * count**0.6) for part in _TAPER[: self.dimensions]]
+        sizes = [max(count * part, 3.5 * count**0.6) for part in _TAPER[: self.dimensions]]
         counts = [int(size / 2) * 2 + count % 2 for size in sizes]
         for integral in _turned(self.integrals, turn):
             integral.renew()
@@ -278,19 +278,4 @@ def _cuts(
         found = bends({**fixed, element: x.ravel()})
         return found.reshape(*x.shape, found.shape[1])
 
-    line, low, high = lines.line, lines.low, lines.high
-    steps = np.linspace(-1, 1, count // 3)
-    found = []
-    # Two crossings between neighbours go unseen, unless a turn between them is a cut already.
-    for inset in (1.0, 1 - 1e-9):
-        row, x = roots(along, line, across(low, high, steps * inset))
-        found.append((line[row], x))
-        if not len(row) or along(line[:1], low[:1, None]).shape[2] == 1:
-            break
-        cut = np.unique(row)
-        panel, low, high = between(
-            np.concatenate([cut, cut, row]), np.concatenate([low[cut], high[cut], x])
-        )
-        line, steps = line[panel], np.linspace(-1, 1, 3)
-    line, x = map(np.concatenate, zip(*found, strict=True))
-    return (line, x) if len(x) else None
+    return cuts_at(along, lines, count)

@@ -28,6 +28,10 @@ def probability_gap(a: Any, b: Any) -> float:
     return float(np.max(np.abs(a - b) / (1e-7 * np.sqrt(np.maximum(b, 1e-4)))))
 
 
+def _cdf_gap(a: Any, b: Any) -> float:
+    return probability_gap(np.minimum(a, 1 - a), np.minimum(b, 1 - b))
+
+
 def outcomes(query: Query, function: Function, cloud: Cloud) -> tuple[Any, Any]:
     """A function's values over a rule, and their weights, flat."""
     values = function.run(cloud.coordinates, len(cloud.weights))[0]
@@ -119,8 +123,14 @@ class Derived(Marginal):
         # Discrete states could make a comb too fine for a series to notice.
         if function.discrete:
             return None
-        for cloud in query.clouds(function.bends(smooth=True), first=self._memory.get("count", 0)):
-            if found := fit_series(*outcomes(query, function, cloud)):
+        bends = function.bends(smooth=True)
+        for cloud in query.clouds(bends, first=self._memory.get("count", 0)):
+            found = fit_series(*outcomes(query, function, cloud))
+            # An inner axis smooths away the sign of an outer one's error, so take a second opinion.
+            again = found and fit_series(
+                *outcomes(query, function, query.cloud(cloud.count + 1, 0, bends))
+            )
+            if found and again and _cdf_gap(_PROBES, again.cdf(found.ppf(_PROBES))) < 0.5:
                 self._memory["count"] = cloud.count
                 return found
         return None
@@ -133,10 +143,7 @@ class Derived(Marginal):
             found = Mixture(cloud.lines, cloud.weights / cloud.weights.sum(), self._own)
             probes = found.ppf(_PROBES) if probes is None else probes
             below = found.cdf(probes)
-            if (
-                last is not None
-                and probability_gap(*np.minimum([last, below], [1 - last, 1 - below])) < 0.1
-            ):
+            if last is not None and _cdf_gap(last, below) < 0.1:
                 return found
             last = below
         return None
@@ -146,7 +153,7 @@ class Derived(Marginal):
             return float(x > 0)
         found: float = self._settled(
             lambda values, weights: weights[values <= x].sum() / weights.sum(),
-            lambda a, b: probability_gap(min(a, 1 - a), min(b, 1 - b)),
+            _cdf_gap,
             x,
         )
         return found

@@ -171,8 +171,9 @@ class Integrated:
         query = self._query(self.program.element_names[element], [], [])
         query.cover(integral)
         last: dict[int, Any] = {}
-        for count in (32, 57, 96, 161, 260, 401)[: 6 if query.dimensions < 3 else 4]:
-            cloud = query.cloud(count)
+        for count in (32, 57, 96, 161, 260, 401, 800, 1601, 3200)[: (9, 9, 6, 4)[query.dimensions]]:
+            # Cuts at every datum of a mixture are affordable along one axis only.
+            cloud = query.cloud(count, bends=query.density_bends if query.dimensions == 1 else None)
             given, weights = cloud.given(integral), cloud.weights
             common, grouped = integral.common, integral.grouped
             found = common.marginals(
@@ -184,7 +185,9 @@ class Integrated:
                     given[:, column].astype(int), weights, self.tabulator.sizes[hub]
                 )
             if grouped.has_discrete:
-                line, u, masses = integral.group_lines(given).nodes(count)
+                lines = integral.group_lines(given)
+                cuts = None if integral.shared else integral.groups.cuts(given, lines, count)
+                line, u, masses = lines.nodes(count, cuts)
                 point, row, group = packed(line, len(integral.own))
                 own, shares = np.zeros((2, len(point), len(integral.own)))
                 own[row, group], shares[row, group] = u, masses * weights[point[row]]

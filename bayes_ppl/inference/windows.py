@@ -120,7 +120,8 @@ def settle(
             if window.high - window.low > _MOST_STATES:
                 raise IntractableError(
                     f"The posterior of `{program.variables[index].name}` spreads over more than "
-                    f"{_MOST_STATES:,.0f} states. Bound it with `pm.Truncated`, or rescale it."
+                    f"{_MOST_STATES:,.0f} states, or its logp is not finite. Give it a "
+                    "narrower range."
                 )
             states[index] = window.states(hints)
         found = attempt(list(states))

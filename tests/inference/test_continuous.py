@@ -427,3 +427,10 @@ def test_an_invalid_row_is_reported_beside_a_continuous_variable():
     with pm.Model() as model:
         pm.Categorical("colour", rows[pm.Bernoulli("urn", pm.Beta("w", 1, 1))], observed=1)
     assert bp.exact(model).invalid == [("colour", "0 <= p <=1, sum(p) = 1", {"urn": 1})]
+
+
+def test_a_narrow_bump_in_a_deterministic_counts():
+    with pm.Model() as model:
+        pm.Deterministic("bump", pt.exp(-0.5 * ((pm.Normal("x") - 0.77) / 1e-4) ** 2))
+    truth = 1e-4 * np.sqrt(2 * np.pi) * stats.norm.pdf(0.77, 0, np.sqrt(1 + 1e-8))
+    assert bp.exact(model)["bump"].mean() == pytest.approx(truth, rel=1e-6)

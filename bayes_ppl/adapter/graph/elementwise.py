@@ -86,10 +86,10 @@ _FLOWS: dict[str, Flow] = {
     "Second": lambda _, reads: reads[1],
 }
 _BENDS: dict[str, Callable[..., list[Any]]] = {
-    **dict.fromkeys(
-        ("Sqr", "Pow", "Abs", "Sign", "Sigmoid", "Reciprocal", "Tanh", "ArcTan", "Erf", "Erfc"),
-        _first,
-    ),
+    **dict.fromkeys(("Sqr", "Pow", "Abs", "Sign", "Reciprocal", "ArcTan"), _first),
+    # Where these start and stop mattering, which sets the width of a bump or a step.
+    **dict.fromkeys(("Sigmoid", "Tanh", "Erf", "Erfc"), lambda x: [x, x - 25, x + 25]),
+    "Exp": lambda x: [x + 30],
     **dict.fromkeys(("LT", "LE", "GT", "GE", "Maximum", "Minimum"), lambda a, b: [1.0 * a - b]),
     **dict.fromkeys(("Floor", "Ceil", "Trunc"), lambda x: [np.sin(np.pi * x)]),
     **dict.fromkeys(("RoundHalfToEven", "RoundHalfAwayFromZero"), lambda x: [np.cos(np.pi * x)]),

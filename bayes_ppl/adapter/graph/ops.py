@@ -247,6 +247,7 @@ _RULES: dict[str, Callable[[Any], Rule]] = {
     "LogSoftmax": partial(_along, _log_softmax, True),
     "Softmax": partial(_along, lambda x, axes: stable.exp(_log_softmax(x, axes)), True),
     "LogAddExp": lambda _: Rule(np.logaddexp, elementwise),
+    "SplineWrapper": lambda node: Rule(node.op.spline, elementwise),
     "IfElse": _if_else,
     "CumOp": _cumulative,
     "Dot": _dot,

@@ -12,6 +12,7 @@ from bayes_ppl.engine.quadrature.nest import differ, in_batches
 from bayes_ppl.engine.quadrature.panels import Array, Lines
 from bayes_ppl.engine.quadrature.refine import Goal
 from bayes_ppl.engine.quadrature.scan import INNER, integrate, integrate_alike, locate, pattern_of
+from bayes_ppl.engine.quadrature.survey import cuts_at
 
 _LINES_AT_ONCE = 8192
 _QUICK = INNER._replace(panels=64)
@@ -113,6 +114,11 @@ class Groups:
         return in_batches(
             len(given), self.batch(), partial(self._integrate, given, goal, self.thorough)
         )
+
+    def cuts(self, given: Array, lines: Lines, count: int) -> tuple[Array, Array] | None:
+        """Where the model bends along `lines`, the groups' at these points."""
+        bends = self._family(given).bends
+        return bends and cuts_at(bends, lines, count)
 
     def totals(self, given: Array, needed: Array) -> tuple[Array, Array]:
         """At each shared point, the log of the product of the groups' integrals, and its error.

@@ -5,7 +5,7 @@ from scipy.optimize.elementwise import find_root
 
 from bayes_ppl.engine.quadrature.axis import LOG_REACH, LOG_WALL
 from bayes_ppl.engine.quadrature.family import Bends, Family, Seeds
-from bayes_ppl.engine.quadrature.panels import Array, across, between
+from bayes_ppl.engine.quadrature.panels import Array, Lines, across, between
 
 _MOST_FILLINGS = 5
 _NEAR = np.sinh(np.linspace(-9.5, 9.5, 21))
@@ -114,3 +114,23 @@ def resolved(family: Family, line: Array, x: Array, values: Array) -> tuple[Arra
         added = (np.repeat(gaps, 3), more.ravel(), family.density(gaps, more)[0].ravel())
         line, x, values = _in_order(*map(np.append, (line, x, values), added))
     return (line, x, values), growing
+
+
+def cuts_at(bends: Bends, lines: Lines, count: int) -> tuple[Array, Array] | None:
+    """The lines and places where a bend changes sign, searched as finely as `count` nodes lie."""
+    line, low, high = lines.line, lines.low, lines.high
+    steps = np.linspace(-1, 1, count // 3)
+    found = []
+    # Two crossings between neighbours go unseen, unless a turn between them is a cut already.
+    for inset in (1.0, 1 - 1e-9):
+        row, x = roots(bends, line, across(low, high, steps * inset))
+        found.append((line[row], x))
+        if not len(row) or bends(line[:1], low[:1, None]).shape[2] == 1:
+            break
+        cut = np.unique(row)
+        panel, low, high = between(
+            np.concatenate([cut, cut, row]), np.concatenate([low[cut], high[cut], x])
+        )
+        line, steps = line[panel], np.linspace(-1, 1, 3)
+    line, x = map(np.concatenate, zip(*found, strict=True))
+    return (line, x) if len(x) else None
