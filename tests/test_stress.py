@@ -5,16 +5,18 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
 import bayes_ppl as bp
-import bayes_ppl.regression.snapshots  # noqa: F401  pytester forgets what its runs import
+import bayes_ppl.regression.snapshots  # pytester forgets what its runs import
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
@@ -75,6 +77,35 @@ def test_more_exact_draws_than_memory_holds_are_refused():
         pm.Bernoulli("z", 0.5, shape=1000)
     with pytest.raises(bp.IntractableError, match="over the limit"):
         bp.exact(model).sample(10**9)
+
+
+def coin():
+    with pm.Model() as model:
+        pm.Bernoulli("z", 0.3)
+    return model
+
+
+def test_a_ctrl_c_that_the_sampler_turns_into_an_error_is_no_verdict(monkeypatch):
+    def sample(**_):
+        with suppress(BaseException):  # as in a callback from C
+            signal.raise_signal(signal.SIGINT)
+        raise RuntimeError("no compiled object yet")
+
+    monkeypatch.setattr(pm, "sample", sample)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            bp.check(coin())
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_a_cache_that_cannot_be_made_is_no_verdict(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    make_cache = pytensor.configdefaults._filter_compiledir
+    monkeypatch.setattr(pm, "sample", lambda **_: make_cache(tmp_path / "file" / "cache"))
+    with pytest.raises(bp.BayesError, match="base_compiledir=FOLDER"):
+        bp.check(coin())
 
 
 def run(folder, *arguments, room=None):

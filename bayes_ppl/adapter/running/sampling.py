@@ -152,6 +152,11 @@ class Sampler:
     def _blame(self, error: Exception) -> Exception:
         what = _one_line(error)
         frames = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
+        if "_filter_compiledir" in frames:
+            return BayesError(
+                f"PyTensor has nowhere to keep its compiled code. {what} To choose another place, "
+                "set the environment variable PYTENSOR_FLAGS=base_compiledir=FOLDER."
+            )
         suspects = sorted(self._keywords.keys() - _HARMLESS)
         # PyMC's SamplingError, a missing logp and nutpie's failures are all RuntimeErrors.
         if isinstance(error, RuntimeError) or frames & _SAMPLING_LOOPS or not suspects:
@@ -188,8 +193,11 @@ def join_runs(earlier: Any, later: Any) -> Any:
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """Make Ctrl-C end the run: `pm.sample` catches it and goes on to the next chain."""
+    pressed = False
 
     def interrupt(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
         raise _Escape(KeyboardInterrupt())
 
     in_main = threading.current_thread() is threading.main_thread()
@@ -201,3 +209,7 @@ def _interruptible() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        # Python drops an exception raised in a C callback, and the error that may follow from
+        # the half-done work is not the sampler's fault.
+        if pressed:
+            raise _Escape(KeyboardInterrupt())
