@@ -15,7 +15,7 @@ from bayes_ppl.inference.posterior import Posterior
 from bayes_ppl.reports.records import Finding
 
 MOST_TRIALS = 200
-MOST_SECONDS = 20.0
+MOST_SECONDS = 10.0
 """No trial starts after this many have run, or after this much processor time."""
 
 SECONDS_FOR_TIES = 3.0
