@@ -20,18 +20,21 @@ Extra: TypeAlias = Callable[[Result], Any] | None
 def read_target(text: str) -> Target:
     """Return the built-in example or the file that an argument means."""
     path = Path(text)
+    wanted = text if path.suffix else f"{text}.py"
+    misnamed = f"{wanted}.txt"  # as Notepad saves it
+    advice = f" There is {misnamed}: rename it to {wanted}." if os.path.isfile(misnamed) else ""
     if not path.suffix and path.name == text:
         try:
             return find(text).name
         except BayesError:
             if os.path.isfile(f"{text}.py"):
                 raise BayesError(f"There is no example {text!r}. Did you mean {text}.py?") from None
-            if not os.path.exists(text):
+            if not (os.path.exists(text) or advice):
                 raise
     if os.path.isdir(path):
         raise BayesError(f"{text} is a folder. Name the files in it, as in {path / '*.py'}.")
     if not os.path.isfile(path):
-        raise BayesError(f"There is no file {text}.")
+        raise BayesError(f"There is no file {wanted}.{advice}")
     if path.suffix.lower() != ".py":
         raise BayesError(f"{text} is not a Python file: its name must end in .py.")
     return path

@@ -32,8 +32,13 @@ def run(args: Namespace) -> int:
     from bayes_ppl.cli.progress import check_with_progress
     from bayes_ppl.cli.reporting import print_json, print_result, print_summary
     from bayes_ppl.cli.terminal import Terminal
+    from bayes_ppl.learn.library import exercise_suggested
 
-    targets = list(dict.fromkeys(map(read_target, args.targets or catalogue())))
+    targets = []
+    for text in args.targets or catalogue():
+        with exercise_suggested(text):
+            if (target := read_target(text)) not in targets:
+                targets.append(target)
     options = {"sample": False} if args.no_sample else {}
     if args.seed is not None:
         options["random_seed"] = args.seed

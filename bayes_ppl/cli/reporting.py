@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from bayes_ppl.catalogue.results import Result
 from bayes_ppl.cli.terminal import COLOURS, Terminal
+from bayes_ppl.reports.records import Comparison
 
 
 def print_result(result: Result) -> None:
@@ -29,7 +30,11 @@ def print_summary(results: Sequence[Result]) -> None:
     elif results and results[0].report is not None and "exercise" in results[0].report.details:
         return  # a learner has just been told the result, and more kindly
     counts = Counter(result.outcome for result in results)
-    out.say(", ".join(f"{counts[name]} {name}" for name in COLOURS if counts[name]) + ".", "bold")
+    totals = {name: f"{counts[name]} {name}" for name in COLOURS if counts[name]}
+    if partly := sum(map(_passed_on_sampler_alone, results)):
+        which = "" if partly == counts["passed"] else f"{partly} "
+        totals["passed"] += f" ({which}sampler only: no closed form)"
+    out.say(", ".join(totals.values()) + ".", "bold")
 
 
 def print_json(results: Sequence[Result]) -> None:
@@ -38,6 +43,11 @@ def print_json(results: Sequence[Result]) -> None:
     if skipped := [r.to_dict() for r in results if r.report is None]:
         document["skipped"] = skipped
     print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def _passed_on_sampler_alone(result: Result) -> bool:
+    compared = result.report.compared if result.report is not None else ()
+    return result.outcome == "passed" and compared == (Comparison.MODEL_DRAWS,)
 
 
 def _row(result: Result) -> list[str]:

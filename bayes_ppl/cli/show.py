@@ -17,8 +17,10 @@ def run(args: Namespace) -> int:
     from bayes_ppl.catalogue.worked import answer_rows, step_rows
     from bayes_ppl.cli.terminal import Terminal
     from bayes_ppl.closed.working import working
+    from bayes_ppl.learn.library import exercise_suggested
 
-    case, out = find(args.name), Terminal()
+    with exercise_suggested(args.name):
+        case, out = find(args.name), Terminal()
     source = case.path.read_text(encoding="utf-8")
     if args.source:
         out.code(source)

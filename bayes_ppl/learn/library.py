@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -66,6 +67,21 @@ def find_exercise(name: str) -> Exercise:
         f"There is no exercise {name!r}. {suggest_state(name, by_name)} "
         "`bayes-ppl learn` lists them."
     )
+
+
+@contextmanager
+def exercise_suggested(text: str) -> Iterator[None]:
+    """Where `text` is not found and names an exercise that is not yet started, say that."""
+    try:
+        yield
+    except BayesError:
+        name = text.strip().casefold().removesuffix(".py")
+        if name not in {each.name for each in exercises()} or any(Path().glob(f"{name}.py*")):
+            raise
+        raise BayesError(
+            f"{name} is an exercise, and there is no {name}.py in this folder. "
+            f"`bayes-ppl learn {name}` writes it."
+        ) from None
 
 
 def exercise_in(path: Path) -> Exercise | None:

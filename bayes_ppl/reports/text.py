@@ -67,7 +67,7 @@ def worst_tables(report: Report) -> tuple[list[Table], str]:
 
 
 def worst_rows(table: Table) -> list[Row]:
-    """Choose the rows to show: all in their own order, or the worst first if there are many."""
+    """Choose the rows to show, in their own order: all, or the worst if there are many."""
     if len(table.rows) <= MAX_ROWS:
         return list(table.rows)
 
@@ -76,11 +76,8 @@ def worst_rows(table: Table) -> list[Row]:
         size = max(numbers) if row.agrees else max(numbers) - min(numbers)
         return _WORST_FIRST[row.agrees], -size
 
-    chosen = sorted(table.rows, key=rank)[:MAX_ROWS]
-    if all(row.agrees for row in chosen):
-        shown = {id(row) for row in chosen}
-        return [row for row in table.rows if id(row) in shown]
-    return chosen
+    shown = {id(row) for row in sorted(table.rows, key=rank)[:MAX_ROWS]}
+    return [row for row in table.rows if id(row) in shown]
 
 
 def cells(row: Row) -> tuple[str, str, str]:

@@ -62,6 +62,9 @@ def test_show_works_the_closed_form_and_prints_the_file_as_it_is(run):
         (["show", "fishing"], "fishing_1 or fishing_2"),
         (["chek"], "Did you mean 'check'"),
         (["check", "absent.py"], "no file absent.py"),
+        (["check", "spam"], "`bayes-ppl learn spam` writes it"),
+        (["check", "Spam.py"], "`bayes-ppl learn spam` writes it"),
+        (["show", "spam"], "`bayes-ppl learn spam` writes it"),
         (["check", "."], "is a folder"),
         (["check", "--seed", "-1"], "whole number"),
         ([], "usage"),
@@ -71,6 +74,20 @@ def test_bad_usage_exits_2_and_says_why(run, argv, message):
     code, out, err = run(*argv)
     assert (code, out) == (2, "")
     assert message in err
+
+
+@pytest.mark.parametrize("typed", ["spam", "spam.py"])
+def test_a_file_that_notepad_saved_as_text_is_pointed_out(run, typed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "spam.py.txt").touch()
+    code, _, err = run("check", typed)
+    assert code == 2
+    assert "There is spam.py.txt: rename it to spam.py." in err
+
+
+def test_a_pass_with_no_closed_form_says_so_in_the_totals(run, mine):
+    mine.write_text(mine.read_text() + "closed_form = None\n")
+    assert run("check", mine)[1].endswith("\n1 passed (sampler only: no closed form).\n")
 
 
 def test_no_sample_lists_what_it_skips(run):

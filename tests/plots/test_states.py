@@ -68,10 +68,10 @@ def test_of_500_named_states_the_largest_are_shown_and_the_rest_counted(ax):
     assert ax.get_xlabel() == "probability (the 10 largest of 500)"
 
 
-def test_of_500_states_the_one_that_differs_comes_first(ax):
+def test_of_500_states_the_one_that_differs_is_shown(ax):
     rows = [Row(f"s{i}", 0.002, 0.002) for i in range(499)] + [Row("x", 1e-9, 0, agrees=False)]
     Report(Verdict.MODEL_MISMATCH, (Table("s", tuple(rows), agrees=False),)).plot(ax=ax)
-    assert labels(ax)[0] == "x\n(differs)"
+    assert labels(ax)[-1] == "x\n(differs)"
 
 
 def test_500_numbered_states_lie_along_the_number_line(ax):

@@ -51,5 +51,6 @@ def test_a_large_report_is_brief_and_leads_with_the_worst():
     tables.append(Table("culprit", tuple(rows), agrees=False))
     lines = str(Report(Verdict.MODEL_MISMATCH, tuple(tables))).splitlines()
     assert len(lines) < 40
-    assert [line.split()[0] for line in lines[2:4]] == ["culprit", "bad"]
+    labels = [line.split()[0] for line in lines[2:13]]
+    assert labels == ["culprit", *(f"s{i}" for i in range(9)), "bad"]
     assert "1,995 agree" in lines[-1]
