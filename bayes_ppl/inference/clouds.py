@@ -19,7 +19,7 @@ Bends = Callable[[dict[int, Any]], Any]
 T = TypeVar("T")
 
 # Odd and even in turn: two rules that shared a panel's nodes would share its error.
-_COUNTS = (32, 49, 72, 109, 160, 231, 400, 801, 2000, 6001)
+_COUNTS = (32, 33, 48, 73, 110, 161, 232, 401, 800, 2001, 6000)
 _TAPER = (1.0, 0.6, 0.25, 0.6)
 _MOST_POINTS = 2e6
 _WEIGHTLESS = 1e-18
@@ -147,7 +147,7 @@ class Query:
         """
         last: dict[int, tuple[T, float]] = {}
         for rank, count in enumerate(self._counts()[:finest]):
-            for turn in range(self.dimensions if bends and rank > 2 and self.dimensions else 1):
+            for turn in range(self.dimensions if bends and rank > 3 and self.dimensions else 1):
                 found = measure(self.cloud(count, turn + self._turn, bends, floor))
                 now = gap(last[turn][0], found) if turn in last else np.inf
                 if not self.dimensions or now < 0.02 or (now < 1 and last[turn][1] < 100):

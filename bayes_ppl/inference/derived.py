@@ -137,7 +137,7 @@ class Derived(Marginal):
 
     def _mixture(self) -> Mixture | None:
         last, probes = None, None
-        for cloud in islice(self._query.clouds(short=True), 7 if self._query.dimensions < 3 else 3):
+        for cloud in islice(self._query.clouds(short=True), 8 if self._query.dimensions < 3 else 3):
             assert cloud.lines is not None
             assert self._own is not None
             found = Mixture(cloud.lines, cloud.weights / cloud.weights.sum(), self._own)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,12 @@ class Function:
             )
             self.coordinates += [offset + at for at in row if chart.has_coordinate(at)]
         self.coordinates = sorted(set(self.coordinates))
+        # An array of which one element is read is never written out, so it does not count.
+        shapes = [node.shape for node, _ in term.tape.steps]
+        whole = any(None in shape for shape in shapes) or any(
+            len(p) > 1 for p in self._positions.values()
+        )
+        self._peak = term.trace.peak if whole else max([4, *map(prod, shapes)])
 
     @cached_property
     def _ends(self) -> dict[int, list[float]]:
@@ -105,7 +112,7 @@ class Function:
     ) -> tuple[Any, Any]:
         """The values as (*states, N), and if `watch` their bends as (N, C)."""
         shape = [self._tabulator.sizes[element] for element in self.discrete]
-        step = max(8 * CHUNK // int(np.prod(shape) * self._term.trace.peak), 256)
+        step = max(8 * CHUNK // (prod(shape) * self._peak), 256)
         values, bends = [], []
         for at in range(0, count, step):
             size, events = (

@@ -214,7 +214,7 @@ class Integrated:
             return table / table.sum()
 
         try:
-            return query.settled(measure, probability_gap, None, finest=4)
+            return query.settled(measure, probability_gap, None, finest=5)
         except IntractableError:
             return query.settled(measure, probability_gap, query.density_bends)
 
