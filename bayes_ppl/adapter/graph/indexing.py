@@ -164,7 +164,7 @@ def _index_rule(pattern: Pattern, ndims: tuple[int, ...], out_ndim: int) -> Rule
         try:
             if lookup and x.ndim == ndim and type(x) is np.ndarray:
                 return x[inputs]
-            if lookup and type(x) is np.ndarray and not any([index.ndim for index in inputs]):
+            if lookup and type(x) is np.ndarray and not any(index.ndim for index in inputs):
                 return x[(..., *map(int, inputs), *[slice(None)] * out_ndim)]
             index = _Index(pattern, inputs, ndims[1:])
             return stable.moved(lambda array: index.take(array, ndim), x)
