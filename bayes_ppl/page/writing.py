@@ -1,7 +1,5 @@
 """Put the page on disk: whole or not at all, and never over someone's other work."""
 
-import secrets
-import shutil
 import tempfile
 from collections.abc import Sequence
 from os import W_OK, PathLike, access
@@ -9,6 +7,7 @@ from pathlib import Path
 
 from bayes_ppl.catalogue.results import Result
 from bayes_ppl.errors import BayesError
+from bayes_ppl.reports.saving import write_whole
 
 
 def check_writable(path: str | PathLike[str]) -> Path:
@@ -39,16 +38,10 @@ def write_page(path: str | PathLike[str], results: Sequence[Result]) -> None:
 
     target = check_writable(path)
     page = render(results)
-    draft = target.with_name(f".{secrets.token_hex(8)}.html")
     try:
-        draft.write_text(page, encoding="utf-8")
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        write_whole(target, page)
     except OSError as error:
         raise _failure(path, error) from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _is_page(target: Path) -> bool:

@@ -1,7 +1,6 @@
 import errno
 import json
 import os
-from pathlib import Path
 
 import matplotlib as mpl
 import pytest
@@ -53,12 +52,11 @@ def test_a_read_only_folder_is_refused(tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_page_whole(tmp_path, monkeypatch):
-    def half(path, *_, **__):
-        path.write_bytes(b"<!doct")
+    def full(_descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (page := tmp_path / "page.html").write_text("old")
-    monkeypatch.setattr(Path, "write_text", half)
+    monkeypatch.setattr("os.fsync", full)
     with pytest.raises(bp.BayesError, match="No space left"):
         write_page(page, SKIPPED)
     assert page.read_text() == "old"
