@@ -42,7 +42,7 @@ def trial(
     *,
     limit: float = 60,
     memory: float = 8e9,
-    repeat: int = 5,
+    repeat: int = 25,
 ) -> Trial:
     """Time `function(setup())`, with a fresh and untimed `setup()` for each call.
 

@@ -47,6 +47,20 @@ def _summed(table: Table, scope: Sequence[int], kept: Sequence[int]) -> Table:
     return table.reshape([length for axis, length in enumerate(shape) if axis not in gone])
 
 
+def _product(tables: Sequence[Table]) -> Table:
+    """A new table, made with no temporary of its own size."""
+    if len(tables) == 1:
+        return tables[0].copy()
+    product = tables[0] * tables[1]
+    for table in tables[2:]:
+        fits = (
+            product.size > _LARGE
+            and np.broadcast_shapes(product.shape, table.shape) == product.shape
+        )
+        product = np.multiply(product, table, out=product if fits else None)
+    return product
+
+
 class Elimination:
     """The product of `factors`, tables of logs, summed over the variables in `order`.
 
@@ -124,7 +138,7 @@ class Elimination:
         self._scopes.append(scope)
         if not logged:
             try:
-                product = reduce(np.multiply, tables)
+                product = _product(tables)
                 message = np.add.reduce(product)
             except FloatingPointError:
                 pass
@@ -157,7 +171,7 @@ class Elimination:
                 rest, above = scopes[at][1:], np.ones(())
                 if rest:
                     above = _summed(tables[rest[0]], scopes[rest[0]] + batch, rest + batch)
-                tables[at] = tables[at] * (above / np.maximum(self._messages.pop(), _TINY))
+                tables[at] *= above / np.maximum(self._messages.pop(), _TINY)
 
     def marginal(self, variable: int) -> Table:
         """The posterior probability of each state of one variable."""

@@ -11,12 +11,12 @@ Graph = dict[int, set[int]]
 # A step of the search, one comparison of two sets, takes about as long as 50 table entries.
 # Searching goes on while it has cost under a third of what the tables would.
 _ENTRIES_PER_STEP = 150
-_MOST_STEPS = 500_000
+_MOST_STEPS = 1_200_000
 _HUB = 48
 
 
 class Plan(NamedTuple):
-    """An elimination order, the entries of all its tables, and the variables of the largest.
+    """An elimination order, the entries of all its tables and messages, and the variables of the largest.
 
     A plan whose `entries` pass the limit stops there: its order is incomplete.
     """
@@ -57,22 +57,32 @@ def components(graph: Graph, without: Iterable[int] = ()) -> list[list[int]]:
     return parts
 
 
-def _greedy(graph: Graph, bits: dict[int, float], limit: float, rng: random.Random | None) -> Plan:
+def _greedy(
+    graph: Graph,
+    bits: dict[int, float],
+    limit: float,
+    rng: random.Random | None,
+    noise: float = 0.0,
+) -> Plan:
     """Take the variable with the smallest table; with `rng`, the one that adds fewest edges."""
     weight = {v: bits[v] + sum([bits[u] for u in around]) for v, around in graph.items()}
     score, steps = weight, 4 * len(graph)
     if rng is not None:
-        blend, noise = rng.choice((0.01, 0.3, 1.0)), rng.choice((0.0, 0.3))
+        # No one score is best on all networks, so each attempt weighs things differently.
+        blend, power = rng.choice((0.001, 0.1)), rng.choice((0.5, 1.0))
+        cost = {variable: round(4 * 2 ** (power * size)) for variable, size in bits.items()}
         tilt = {variable: 1 + noise * rng.random() for variable in graph}
 
         def fill(variable: int) -> float:
             nonlocal steps
             around = graph[variable]
-            steps += 2 + min(len(around), _HUB)
+            steps += 2 + 2 * min(len(around), _HUB)
             if len(around) > _HUB:
                 return float(len(around) ** 2)
-            missing = sum([(len(around - graph[u]) - 1) * bits[u] for u in around])
-            return missing and (missing + blend * weight[variable]) * tilt[variable]
+            missing = sum(
+                [cost[u] * (sum([cost[w] for w in around - graph[u]]) - cost[u]) for u in around]
+            )
+            return missing and missing * 2 ** (blend * weight[variable]) * tilt[variable]
 
         score = {variable: fill(variable) for variable in graph}
     heap = [(value, variable) for variable, value in score.items()]
@@ -84,7 +94,7 @@ def _greedy(graph: Graph, bits: dict[int, float], limit: float, rng: random.Rand
             continue
         around = graph.pop(variable)
         order.append(variable)
-        entries += 2 ** min(weight[variable], 1000)
+        entries += 2 ** min(weight[variable], 1000) * (1 + 2 ** -bits[variable])
         if weight[variable] > largest:
             largest, widest = weight[variable], (variable, *around)  # type: ignore[assignment]
         touched = set(around)
@@ -116,8 +126,8 @@ def plan(
     best = _greedy(graph, bits, limit, None)
     steps, rng = 3 * best.steps, None
     while search and steps <= _MOST_STEPS and best.entries > steps * _ENTRIES_PER_STEP:
-        rng = rng or random.Random(0)
-        attempt = _greedy(neighbours(scopes), bits, min(best.entries, limit), rng)
+        rng, noise = rng or random.Random(0), 1.0 if rng else 0.0
+        attempt = _greedy(neighbours(scopes), bits, min(best.entries, limit), rng, noise)
         best = min(best, attempt, key=lambda found: found.entries)
         steps += attempt.steps
     return best

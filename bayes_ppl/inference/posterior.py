@@ -126,7 +126,7 @@ class Posterior(Mapping[str, Any]):
         scope = sorted({element for own, _ in outcomes for element in own})
         solution = self._solution
         entries = prod(solution.tabulator.sizes[element] for element in scope)
-        solution.limits.allow_table(what, scope, entries * 4, 0)
+        solution.limits.allow_table(what, scope, entries * 3, 0)
         floor = 1e-30 if any(self._program.owner(e) in self._windows for e in scope) else -1.0
         return distribution(outcomes, scope, solution.joint(scope), what, floor)
 

@@ -10,8 +10,10 @@ from bayes_ppl.engine.ordering import Plan, plan
 from bayes_ppl.errors import BayesError, IntractableError
 
 DEFAULT_MAX_BYTES = 2e9
-# A table of doubles, with room for the messages and the copy that the backward pass makes.
-_BYTES_PER_ENTRY = 16
+# A double, and room for the partial product from which the largest table is made.
+_BYTES_PER_ENTRY = 10
+# A term's table is held as logs and again as plain numbers.
+_COPIES = 2
 # Evaluations of a logp allowed for each byte of the limit: 2 GB allows a few minutes' work.
 _WORK_PER_BYTE = 10
 # Past this much work, the elimination is sized before any table is built.
@@ -68,9 +70,9 @@ class Limits:
         )
 
     def allow_table(self, name: str, scope: Sequence[int], entries: int, work: int) -> None:
-        if entries > self.entries:
+        if _COPIES * entries > self.entries:
             raise self.too_large(
-                f"`{name}` ties together {self.names(scope)}, and its table", entries
+                f"`{name}` ties together {self.names(scope)}, and its table", _COPIES * entries
             )
         if work > self.work:
             raise IntractableError(
@@ -82,6 +84,7 @@ class Limits:
     def allow_tables(
         self, entries: int, work: int, scopes: Sequence[Sequence[int]], sizes: Sequence[int]
     ) -> None:
+        entries *= _COPIES
         if work > _QUICK_WORK or entries > self.entries:
             self.plan(scopes, sizes)
         if entries > self.entries:
