@@ -153,7 +153,7 @@ def growth(only: str, limit: float) -> None:
     for declare, size in GROWING.items():
         if only not in declare.__name__:
             continue
-        read_all(build(declare, 2))  # so that no import is counted
+        read_all(build(declare, 20))  # so that no import is counted
         builds = [partial(build, declare, n) for n in (size, 10 * size)]
         small, large = (trial(read_all, each, limit=limit, repeat=3) for each in builds)
         memory = ["n/a"] * 4

@@ -16,7 +16,7 @@ _HUB = 48
 
 
 class Plan(NamedTuple):
-    """An elimination order, the entries of all its tables and messages, and the variables of the largest.
+    """An elimination order, the entries of its tables and messages, and the largest one's scope.
 
     A plan whose `entries` pass the limit stops there: its order is incomplete.
     """

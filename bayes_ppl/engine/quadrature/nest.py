@@ -16,10 +16,16 @@ from bayes_ppl.engine.quadrature.survey import roots
 
 MOST_MODES = 24
 _LINES_AT_ONCE = 4096
+# Evaluations in a trial of an order: enough to try the other, and enough to stop.
+_DEAR, _DEAREST = 8_000, 200_000
 
 
 class DoubtError(Exception):
     """The integral cannot be vouched for. The message says why."""
+
+
+class _TooDearError(Exception):
+    """A trial of an order of integration has cost more than it could save."""
 
 
 def in_batches(count: int, size: int, lines: Callable[[slice], Lines]) -> Lines:
@@ -61,6 +67,7 @@ class Nest:
         self._patterns: dict[tuple[int, ...], Pattern] = {}
         self._expense: dict[int, float] = {}
         self._evaluations = 0
+        self._give_up = np.inf
         self.crowded = False
 
     def _logs(self, points: Array) -> Array:
@@ -160,6 +167,8 @@ class Nest:
         def density(line: Array, x: Array) -> tuple[Array, Array]:
             if depth + 1 == self.size:
                 self._evaluations += x.size
+                if self._evaluations > self._give_up:
+                    raise _TooDearError
                 logs, errors = self._density(points(line, x)[:, back])
             else:
                 inner = self.lines(order, points(line, x))
@@ -249,19 +258,26 @@ class Nest:
         """
         if axis not in self._orders:
             rest = [(axis + step) % self.size for step in range(1, self.size)]
-            order = [axis, *rest]
-            if self.size == 3 and (cost := self._cost(order)) > 600:
-                other = [axis, *rest[::-1]]
-                order = other if self._cost(other) < cost else order
+            # Given a scale, what it scales is usually a plain bell.
+            rest.sort(key=lambda other: self._walls[other] != LOG_WALL)
+            order, other = [axis, *rest], [axis, *rest[::-1]]
+            if self.size == 3 and (cost := self._cost(order, _DEAREST)) > _DEAR:
+                order = other if self._cost(other, min(cost, _DEAREST)) < cost else order
             self._orders[axis] = order
         return self._orders[axis]
 
-    def _cost(self, order: list[int]) -> float:
-        self._pattern(order, 1)
+    def _cost(self, order: list[int], most: float) -> float:
+        """The evaluations that a few lines take in this order, or infinity if over `most`."""
         before = self._evaluations
         _, centre, width = self._seeds(order, np.zeros((1, 0)))
-        self.lines(order, centre[0] + width[0] * np.array([[-1.3], [0.9]]))
-        return (self._evaluations - before) / 2
+        self._give_up = before + most
+        try:
+            self.lines(order, centre[0] + width[0] * np.array([[-1.3], [0.9]]))
+        except _TooDearError:
+            return np.inf
+        finally:
+            self._give_up = np.inf
+        return self._evaluations - before
 
     def marginals(self, axes: Sequence[int]) -> dict[int, Lines]:
         """The density of each axis: a separate integral each, in a different order."""
