@@ -165,7 +165,8 @@ def _index_rule(pattern: Pattern, ndims: tuple[int, ...], out_ndim: int) -> Rule
             if lookup and x.ndim == ndim and type(x) is np.ndarray:
                 return x[inputs]
             if lookup and type(x) is np.ndarray and not any(index.ndim for index in inputs):
-                return x[(..., *map(int, inputs), *[slice(None)] * out_ndim)]
+                fixed: Any = (..., *map(int, inputs), *[slice(None)] * out_ndim)
+                return x[fixed]
             index = _Index(pattern, inputs, ndims[1:])
             return stable.moved(lambda array: index.take(array, ndim), x)
         except IndexError:

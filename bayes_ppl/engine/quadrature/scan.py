@@ -143,7 +143,7 @@ def integrate(
         missed = np.append(missed, seen[1][doubt])
         seen = tuple(field[~doubt] for field in seen)
     lines.error[unresolved] = 1.0
-    family.crowded |= max(np.bincount(found.line).max(initial=0), len(missed) / count) > 8
+    family.crowded |= max(int(np.bincount(found.line).max(initial=0)), len(missed) / count) > 8
     return lines, missed
 
 
