@@ -12,7 +12,7 @@ from bayes_ppl.answers.targets import DensityTarget, StateTarget
 from bayes_ppl.checks.joint import Joint
 from bayes_ppl.checks.subjects import Subject
 from bayes_ppl.reports.records import Row, Table
-from bayes_ppl.stats.events import LEVELS, Quantity
+from bayes_ppl.stats.events import LEVELS, Quantity, threshold_labels
 from bayes_ppl.stats.frequencies import PASS_Z, angle
 from bayes_ppl.stats.rule import Judgement
 
@@ -170,8 +170,8 @@ def _density_table(subject: Subject, reference: DensityTarget, sampled: Sampled 
         cuts = np.unique(reference.distribution.ppf(LEVELS))
         below = np.asarray(reference.distribution.cdf(cuts)).tolist()
         rows = [
-            Row(f"≤ {x:z.6g}", implied=p, value=x)
-            for x, p in zip(cuts.tolist(), below, strict=True)
+            Row(label, implied=p, value=x)
+            for label, x, p in zip(threshold_labels(cuts, cuts), cuts.tolist(), below, strict=True)
         ]
     else:
         rows = _quantile_rows(sampled)

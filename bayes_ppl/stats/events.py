@@ -134,12 +134,12 @@ def density_quantity(values: NDArray[Any], distribution: Any, noise: float = 0.0
     floats = np.finfo(values.dtype if values.dtype.kind == "f" else float)
     tops = np.where(np.abs(cuts) < floats.tiny, float(floats.tiny), cuts)
     below = np.asarray(distribution.cdf(tops), dtype=float)
-    digits = _digits(exact)
+    rows = zip(
+        threshold_labels(cuts, exact), cuts.tolist(), tops.tolist(), below.tolist(), strict=True
+    )
     events = [
-        Event(
-            f"≤ {cut:z.{digits}g}", p, _at_most(top), threshold=cut, shown=cut in exact, noise=noise
-        )
-        for cut, top, p in zip(cuts.tolist(), tops.tolist(), below.tolist(), strict=True)
+        Event(label, p, _at_most(top), threshold=cut, shown=cut in exact, noise=noise)
+        for label, cut, top, p in rows
     ]
     low, high = distribution.support() if hasattr(distribution, "support") else (-np.inf, np.inf)
     # A draw on the boundary may have been rounded across it.
@@ -156,6 +156,18 @@ def _at_most(top: float) -> Test:
 def _own_quantiles(values: NDArray[Any]) -> NDArray[Any]:
     ranked = np.sort(values, axis=None)
     return np.asarray(ranked[(OWN_LEVELS * ranked.size).astype(int)])
+
+
+def threshold_labels(cuts: NDArray[np.float64], quantiles: NDArray[np.float64]) -> list[str]:
+    """Name the events X ≤ cut, to as many digits as tell a distribution's `quantiles` apart.
+
+    >>> threshold_labels(np.array([-1e-14, 1.23456]), np.array([-2.0, 0.0, 2.0]))
+    ['≤ 0', '≤ 1.235']
+    """
+    # An integrated median of 0 comes out as 1e-14 or so.
+    rounding = 1e-9 * min(-quantiles[0], quantiles[-1])
+    digits = _digits(quantiles)
+    return [f"≤ {cut:z.{digits}g}" for cut in np.where(np.abs(cuts) < rounding, 0, cuts).tolist()]
 
 
 def _digits(cuts: NDArray[np.float64]) -> int:

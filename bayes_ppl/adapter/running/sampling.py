@@ -47,6 +47,8 @@ def quiet() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)
+            # Every pip install of PyMC 5 says this once, and it concerns speed alone.
+            warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS", UserWarning)
             yield
     finally:
         logger.setLevel(level)
