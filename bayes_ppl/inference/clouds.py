@@ -186,8 +186,9 @@ class Query:
                 cloud.points[integral] = cloud.points[integral][:, np.argsort(order)]
                 self._add_hubs(cloud, integral)
             for element in _turned(self._own[integral], turn):
-                line = cloud.rows[integral] * len(integral.own) + integral.own.index(element)
-                lines = integral.group_lines(cloud.points[integral], floor).take(line)
+                lines = integral.lines_of(
+                    element, cloud.points[integral], cloud.rows[integral], floor
+                )
                 if short and len(counts) == 1:
                     cloud.lines = lines
                 else:

@@ -13,7 +13,7 @@ from bayes_ppl.adapter.factoring.surface import Piece, Points, Surface
 from bayes_ppl.adapter.graph.stable import logsumexp
 from bayes_ppl.engine.quadrature.axis import LOG_EDGE, LOG_WALL, Axis, continued
 from bayes_ppl.engine.quadrature.groups import Groups
-from bayes_ppl.engine.quadrature.nest import DoubtError, Nest
+from bayes_ppl.engine.quadrature.nest import DoubtError, Nest, in_batches
 from bayes_ppl.engine.quadrature.panels import Lines
 from bayes_ppl.engine.quadrature.refine import Goal
 from bayes_ppl.engine.quadrature.scan import INNER, OUTER
@@ -26,7 +26,7 @@ MOST_ERROR = 2e-7
 _WORK = 6e8
 _POINTS = 4e5
 _FAR_BELOW = 110.0
-_PANELS_KEPT = 1e6
+_PANELS_KEPT = 2e6  # 340 MB
 _NOWHERE = np.zeros((1, 0))
 _IMPROPER = (
     "its mass does not die away, so it is improper or too heavy-tailed. Give every parameter a "
@@ -179,8 +179,8 @@ class Integral:
         """Each group's marginal asks for the same lines, so the latest are kept."""
         key = (key, given.shape, given.tobytes())
         self._recent[key] = found = self._recent.pop(key, None) or compute(given)
-        while (
-            sum(len(lines.line) for lines in self._recent.values()) > len(found.line) + _PANELS_KEPT
+        while sum(len(lines.line) for lines in self._recent.values()) > max(
+            len(found.line), _PANELS_KEPT
         ):
             del self._recent[next(iter(self._recent))]
         return found
@@ -197,15 +197,34 @@ class Integral:
 
     def group_lines(self, given: Any, floor: float | None = None) -> Lines:
         """The density of every group's coordinate at each point."""
-        if len(given) * len(self.own) > 3 * _PANELS_KEPT * self._tabulator.limits.scale:
-            raise self.refusal(
-                "the marginals of so many groups need more than `max_bytes`", self.own
-            )
         if not given.shape[1] and not floor:
             return self.alone
         return self._remembered(
             floor, given, partial(self.groups.lines, goal=_down_to(floor) or INNER)
         )
+
+    def lines_of(self, element: int, given: Any, rows: Any, floor: float | None = None) -> Lines:
+        """The density of one group's coordinate at these rows of the points.
+
+        All groups are evaluated together, so its neighbours' are kept, as many as fit.
+        """
+        count, at = len(self.own), self.own.index(element)
+        width = max(int(_PANELS_KEPT / 3 / len(given)), 1)
+        if width >= count:
+            return self.group_lines(given, floor).take(rows * count + at)
+        kept = np.arange(count)[at - at % width :][:width]
+
+        def some(rows: slice) -> Lines:
+            self.renew()
+            lines = self.groups.lines(given[rows], _down_to(floor) or INNER)
+            return lines.take((np.arange(len(given[rows]))[:, None] * count + kept).ravel())
+
+        lines = self._remembered(
+            (floor, "from", kept[0]),
+            given,
+            lambda _: in_batches(len(given), self.groups.batch(), some),
+        )
+        return lines.take(rows * len(kept) + at % width)
 
     def hub_chances(self, shared: Any) -> Any:
         """The probability of each state of the hubs at each point."""
@@ -219,7 +238,7 @@ class Integral:
             return self.shared_lines(
                 self.nest.order_from(self.shared.index(element)), _NOWHERE, floor
             )
-        return self.group_lines(_NOWHERE, floor).take(np.array([self.own.index(element)]))
+        return self.lines_of(element, _NOWHERE, np.zeros(1, int), floor)
 
     def _solve(self) -> None:
         if self.shared:

@@ -434,3 +434,12 @@ def test_a_narrow_bump_in_a_deterministic_counts():
         pm.Deterministic("bump", pt.exp(-0.5 * ((pm.Normal("x") - 0.77) / 1e-4) ** 2))
     truth = 1e-4 * np.sqrt(2 * np.pi) * stats.norm.pdf(0.77, 0, np.sqrt(1 + 1e-8))
     assert bp.exact(model)["bump"].mean() == pytest.approx(truth, rel=1e-6)
+
+
+def test_groups_whose_lines_do_not_all_fit_in_memory(monkeypatch):
+    monkeypatch.setattr("bayes_ppl.inference.integral._PANELS_KEPT", 200)
+    y = np.array([2.0, 0, 1, -3, 4])
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("theta", pm.Normal("mu"), 1, shape=5), 1, observed=y)
+    means = [marginal.mean() for marginal in bp.exact(model)["theta"]]
+    assert means == pytest.approx((y + y.sum() / 7) / 2, abs=1e-7)

@@ -27,7 +27,8 @@ def _chunks(lengths: Sequence[int], peak: int) -> Iterator[tuple[slice, ...]]:
     if not cut:
         yield rest
         return
-    step = max(CHUNK // size, 4)
+    # A few states at a time share the work on the data alone, until they outgrow the cache.
+    step = max(CHUNK // size, min(4, 4 * CHUNK // size), 1)
     for outer in np.ndindex(*lengths[: cut - 1]):
         for start in range(0, lengths[cut - 1], step):
             yield (*(slice(i, i + 1) for i in outer), slice(start, start + step), *rest)
