@@ -64,6 +64,10 @@ class Summed:
         """Whether the prior has so little left past these states that no likelihood can use it."""
         ceiling, edge = 0.0, -np.inf
         for factor in self.factors:
+            if factor.term.role == "potential" and any(
+                0 <= e - variable.offset < variable.size for e in factor.scope
+            ):
+                return False  # unlike a probability, it has no ceiling
             if factor.term.name != variable.name or factor.guard:
                 ceiling += max(float(factor.table.max()), 0.0)
                 continue

@@ -371,3 +371,10 @@ def test_a_wrong_name_says_why(name, hint):
         pm.Normal("y", pm.Bernoulli("ill", 0.5), observed=0.0)
     with pytest.raises(KeyError, match=hint):
         bp.exact(model)[name]
+
+
+def test_a_potential_can_outweigh_any_prior_tail():
+    with pm.Model() as model:
+        pm.Potential("far", pt.switch(pm.Poisson("n", 2.0) > 100, 310.0, 0.0))
+    weights = stats.poisson(2).pmf(np.arange(150)) * np.exp(310.0 * (np.arange(150) > 100))
+    assert bp.exact(model)["n"][101] == pytest.approx(weights[101] / weights.sum(), rel=1e-9)
