@@ -11,7 +11,7 @@ from bayes_ppl.adapter.factoring.charts import Chart
 from bayes_ppl.adapter.factoring.factors import Tabulator
 from bayes_ppl.adapter.factoring.surface import Piece, Points, Surface
 from bayes_ppl.adapter.graph.stable import logsumexp
-from bayes_ppl.engine.quadrature.axis import LOG_EDGE, LOG_WALL, Axis, continued
+from bayes_ppl.engine.quadrature.axis import LOG_WALL, Axis, continued, within_edge
 from bayes_ppl.engine.quadrature.groups import Groups
 from bayes_ppl.engine.quadrature.nest import DoubtError, Nest, in_batches
 from bayes_ppl.engine.quadrature.panels import Lines
@@ -90,13 +90,9 @@ class Integral:
         names = self._tabulator.limits.names(elements or self.shared or self.own)
         return IntractableError(f"Cannot integrate the posterior of {names}: {reason}.")
 
-    def chart(self, element: int) -> tuple[Chart, int]:
-        chart = self.charts[self._tabulator.program.owner(element)]
-        return chart, element - chart.variable.offset
-
     def axis(self, element: int) -> Axis:
-        chart, position = self.chart(element)
-        return chart.axis_of(position)
+        chart = self.charts[self._tabulator.program.owner(element)]
+        return chart.axis_of(element - chart.variable.offset)
 
     def _walls(self, elements: Sequence[int]) -> Any:
         return np.array([self.axis(element).wall for element in elements])
@@ -113,14 +109,9 @@ class Integral:
                 "it has not converged within the limit on work, which follows `max_bytes`. It may "
                 "be improper, or have jumps, ridges or very heavy tails in several parameters"
             )
-        split = len(self.shared)
-        if given.size and np.abs(given).max() > LOG_EDGE:
-            given = np.where(self._logged[0], np.clip(given, -LOG_EDGE, LOG_EDGE), given)
-        if own is not None and own.size and np.abs(own).max() > LOG_EDGE:
-            own = np.where(self._logged[1], np.clip(own, -LOG_EDGE, LOG_EDGE), own)
-        return Points(
-            given[:, :split], given[:, split:].astype(int), given[:, :0] if own is None else own
-        )
+        split, given = len(self.shared), within_edge(given, self._logged[0])
+        own = given[:, :0] if own is None else within_edge(own, self._logged[1])
+        return Points(given[:, :split], given[:, split:].astype(int), own)
 
     def _group_logs(self, given: Any, own: Any) -> Any:
         def logs(u: Any) -> Any:

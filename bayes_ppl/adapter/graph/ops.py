@@ -55,16 +55,9 @@ def _shuffle(order: tuple[Any, ...], ndim: int) -> Rule:
 
     def move(x: Any) -> Any:
         shape = [1 if axis == "x" else x.shape[axis - ndim] for axis in order]
-        return (
-            x.transpose(*range(x.ndim - ndim), *axes).reshape(*_batch(x, ndim), *shape)
-            if x.ndim
-            else x.reshape(shape)
-        )
+        return x.transpose(*range(x.ndim - ndim), *axes).reshape((*_batch(x, ndim), *shape))
 
-    def safe(x: Any) -> Any:
-        return move(x) if order or x.ndim > ndim else x.reshape(())
-
-    return Rule(partial(stable.moved, safe), lambda _, reads: safe(reads[0]))
+    return Rule(partial(stable.moved, move), lambda _, reads: move(reads[0]))
 
 
 def _alloc(node: Any) -> Rule:

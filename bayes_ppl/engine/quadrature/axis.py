@@ -17,6 +17,13 @@ LOG_REACH = 30.0
 LOG_EDGE = 300.0
 
 
+def within_edge(u: Any, logged: Any) -> Any:
+    """Points (B, k) moved back to the edge of each `logged` axis: `u` itself if none is past it."""
+    if not (logged.any() and np.abs(u[:, logged]).max(initial=0) > LOG_EDGE):
+        return u
+    return np.where(logged, np.clip(u, -LOG_EDGE, LOG_EDGE), u)
+
+
 def continued(logs: Callable[[Any], Any], u: Any, logged: Any, apart: bool) -> Any:
     """`logs(u)` for points (B, k), continued straight past the edge of each `logged` axis.
 
@@ -24,9 +31,8 @@ def continued(logs: Callable[[Any], Any], u: Any, logged: Any, apart: bool) -> A
     is not one is continued level, so that it is refused if it matters. If the axes are `apart`,
     `logs` gives a column for each.
     """
-    if not (logged.any() and np.abs(u[:, logged]).max(initial=0) > LOG_EDGE):
+    if (edge := within_edge(u, logged)) is u:
         return logs(u)
-    edge = np.where(logged, np.clip(u, -LOG_EDGE, LOG_EDGE), u)
     found = logs(edge)
     for axes in [logged] if apart else np.eye(len(logged), dtype=bool)[logged]:
         past = np.abs(u - edge) * axes
